@@ -1,0 +1,33 @@
+GOLANGCI_LINT_VERSION := v2.13.2
+CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/tabled
+GOLANGCI_LINT ?= $(CACHE)/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
+
+# With no package named, go test prints the list of skipped tests even when the rest pass.
+INTEGRATION := cd integration && CGO_ENABLED=0 go test
+
+.PHONY: test soak bench lint
+
+# Unit tests with the race detector, then the pure-Go build against real brokers.
+test:
+	go test -race ./...
+	$(INTEGRATION) ./cmd/... ./internal/...
+	$(INTEGRATION) -timeout 15m
+
+# The same, with longer random runs.
+soak:
+	TABLED_SOAK=1 go test -race -count=1 -timeout 2h ./...
+	export TABLED_SOAK=1 && $(INTEGRATION) -timeout 2h
+
+# Cold start beside the peers. For the flags: make bench BENCH=-help
+bench:
+	cd integration && CGO_ENABLED=0 go run ./cmd/bench $(BENCH)
+
+lint: $(GOLANGCI_LINT)
+	@unformatted=$$(gofmt -l .) && [ -z "$$unformatted" ] || { echo "run gofmt -w on: $$unformatted"; exit 1; }
+	go vet ./...
+	cd integration && CGO_ENABLED=0 go vet ./...
+	$(GOLANGCI_LINT) run ./...
+	cd integration && CGO_ENABLED=0 $(GOLANGCI_LINT) run ./...
+
+$(GOLANGCI_LINT):
+	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
