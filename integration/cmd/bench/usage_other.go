@@ -1,0 +1,16 @@
+//go:build !unix
+
+package main
+
+import (
+	"os"
+	"time"
+)
+
+// Without rusage, these figures print as zero.
+
+func peakBytes(*os.ProcessState) int64 { return 0 }
+
+func ownCPU() time.Duration { return 0 }
+
+func settleDisks() {}
