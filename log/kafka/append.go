@@ -1,0 +1,275 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"sync"
+
+	kafkago "github.com/segmentio/kafka-go"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tabled/tabled/internal/batch"
+	"github.com/tabled/tabled/log"
+)
+
+// producer is the state of idempotent writes.
+type producer struct {
+	mu    sync.Mutex
+	lanes map[int]*lane
+	first *identity // the first that the cluster gave, which every lane starts with
+}
+
+type identity struct {
+	id    int64
+	epoch int16
+}
+
+// lane is one partition's stream of writes, one at a time. A broker keeps a
+// producer's epoch and sequence by partition, so lanes are independent.
+type lane struct {
+	turn chan struct{} // holding it guards the rest
+	identity
+	sequence   int32
+	identified bool
+	used       bool // it has had an identity, so the shared one is spent
+}
+
+func (p *producer) lane(partition int) *lane {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.lanes[partition] == nil {
+		if p.lanes == nil {
+			p.lanes = map[int]*lane{}
+		}
+		p.lanes[partition] = &lane{turn: make(chan struct{}, 1)}
+	}
+	return p.lanes[partition]
+}
+
+// fence starts a new epoch. Once the broker has a batch of it, it refuses any
+// older request that is still on its way, which would otherwise land out of
+// order.
+func (n *lane) fence() {
+	n.sequence = 0
+	if n.epoch++; n.epoch == math.MaxInt16 {
+		n.identified = false
+	}
+}
+
+// identify gives a lane a producer ID if it lacks one.
+func (l *Log) identify(ctx context.Context, n *lane) error {
+	if n.identified {
+		return nil
+	}
+	l.producer.mu.Lock()
+	who := l.producer.first
+	l.producer.mu.Unlock()
+	if who == nil || n.used {
+		req, res := kmsg.NewPtrInitProducerIDRequest(), kmsg.NewPtrInitProducerIDResponse()
+		if err := l.pool.askAny(ctx, req, res); err != nil {
+			return err
+		}
+		if err := brokerError(res.ErrorCode, nil, "write", l.cfg.Topic); err != nil {
+			return err
+		}
+		who = &identity{res.ProducerID, res.ProducerEpoch}
+		l.producer.mu.Lock()
+		if l.producer.first == nil {
+			l.producer.first = who
+		}
+		l.producer.mu.Unlock()
+	}
+	n.identity, n.sequence, n.identified, n.used = *who, 0, true, true
+	return nil
+}
+
+// Append stores records as one batch, and returns the ID of the last. It
+// retries through lost connections and leader changes, and a retry is never
+// stored twice. Appends to one partition take turns. A check is refused.
+func (l *Log) Append(ctx context.Context, partition int, records []log.Record, check log.Check) (log.EventID, error) {
+	ctx, done := l.begin(ctx)
+	defer done()
+	if err := l.admit(ctx, partition, records, check); err != nil {
+		return log.EventID{}, l.explain(ctx, err)
+	}
+	n := l.producer.lane(partition)
+	select {
+	case n.turn <- struct{}{}:
+		defer func() { <-n.turn }()
+	case <-ctx.Done():
+		return log.EventID{}, l.explain(ctx, nil)
+	}
+
+	w := write{log: l, lane: n, partition: partition, records: records, encoded: scratch.Get().(*[]byte)}
+	defer scratch.Put(w.encoded)
+	base, err := w.run(ctx)
+	switch {
+	case err == nil:
+		n.sequence = int32((int64(n.sequence) + int64(len(records))) & math.MaxInt32)
+		return log.EventID{Partition: partition, Offset: log.OffsetAt(base + int64(len(records)) - 1)}, nil
+	case !w.inDoubt:
+		return log.EventID{}, l.explain(ctx, err)
+	}
+	n.fence()
+	err = l.explain(ctx, err)
+	if ctx.Err() == nil && !errors.Is(err, log.ErrClosed) {
+		// Unwrapped, lest the last attempt's refusal be taken for the outcome.
+		err = errors.New(err.Error())
+	}
+	return log.EventID{}, fmt.Errorf("%w, so read the key before writing it again: %w", log.ErrUnknownOutcome, err)
+}
+
+// admit returns why a write is refused without being tried.
+func (l *Log) admit(ctx context.Context, partition int, records []log.Record, check log.Check) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	if check != nil {
+		return fmt.Errorf("%w: the Kafka log takes no conditional writes; write without a condition", log.ErrRefused)
+	}
+	if l.lastInfo().Validate(partition, records) == nil {
+		return nil
+	}
+	// The topic may have gained partitions, or a higher limit.
+	if err := l.pool.retry(ctx, l.refresh); err != nil {
+		return err
+	}
+	info := l.lastInfo()
+	err := info.Validate(partition, records)
+	info.MaxBatchBytes = math.MaxInt
+	if err != nil && info.Validate(partition, records) == nil {
+		return fmt.Errorf("%w (the topic's max.message.bytes)", err)
+	}
+	return err
+}
+
+// write is one append, through all its attempts.
+type write struct {
+	log       *Log
+	lane      *lane
+	partition int
+	records   []log.Record
+	encoded   *[]byte
+	ready     bool // encoded holds the batch, under the lane's present sequence
+	inDoubt   bool // some attempt may have been stored, or may yet be
+}
+
+// run returns the batch's base offset.
+func (w *write) run(ctx context.Context) (int64, error) {
+	cfg := &w.log.cfg
+	for wait, again := newBackoff(), false; ; again = true {
+		base, err := w.attempt(ctx, again)
+		t := asTransient(err)
+		if t == nil {
+			return base, err
+		}
+		if wait.elapsed() >= cfg.WriteTimeout || t.unreachable && !w.inDoubt && wait.elapsed() >= cfg.Timeout {
+			return 0, t.giveUp()
+		}
+		if err := wait.sleep(ctx); err != nil {
+			return 0, err
+		}
+	}
+}
+
+func (w *write) attempt(ctx context.Context, again bool) (int64, error) {
+	l := w.log
+	if again {
+		if _, err := l.loadLayout(ctx); err != nil {
+			return 0, err
+		}
+	}
+	address, err := l.layout.Load().address(w.partition)
+	if err != nil {
+		return 0, err
+	}
+	if err := w.encode(ctx); err != nil {
+		return 0, err
+	}
+	req, res := kmsg.NewPtrProduceRequest(), kmsg.NewPtrProduceResponse()
+	req.Acks = -1
+	wait := min(l.cfg.Timeout, l.cfg.WriteTimeout)
+	req.TimeoutMillis = int32(min(wait.Milliseconds(), math.MaxInt32))
+	req.Topics = []kmsg.ProduceRequestTopic{{
+		Topic:      l.cfg.Topic,
+		Partitions: []kmsg.ProduceRequestTopicPartition{{Partition: int32(w.partition), Records: *w.encoded}},
+	}}
+	x := &exchange{request: req, response: res, wait: wait}
+	if err := l.pool.do(ctx, address, x); err != nil {
+		w.inDoubt = w.inDoubt || x.sent
+		return 0, err
+	}
+	if len(res.Topics) != 1 || len(res.Topics[0].Partitions) != 1 {
+		w.inDoubt = true
+		return 0, errIncomplete(l.cfg.Topic)
+	}
+	answer := &res.Topics[0].Partitions[0]
+	if answer.ErrorCode == 0 {
+		return answer.BaseOffset, nil
+	}
+	return 0, w.rejected(answer)
+}
+
+// encode builds the batch once, so that every retry sends the same bytes.
+func (w *write) encode(ctx context.Context) error {
+	if w.ready {
+		return nil
+	}
+	n := w.lane
+	if err := w.log.identify(ctx, n); err != nil {
+		return err
+	}
+	opts := batch.Options{
+		Compression: codecs[w.log.cfg.Compression],
+		Idempotent:  true, ProducerID: n.id, ProducerEpoch: n.epoch, BaseSequence: n.sequence,
+	}
+	data, err := batch.Append((*w.encoded)[:0], w.records, opts)
+	if err == nil && opts.Compression != batch.None && len(data) > w.log.settings.Load().maxMessageBytes {
+		// Random bytes grow under compression, and the limit was promised.
+		opts.Compression = batch.None
+		data, err = batch.Append(data[:0], w.records, opts)
+	}
+	if err != nil {
+		return err
+	}
+	*w.encoded, w.ready = data, true
+	return nil
+}
+
+// rejected returns the error for a broker's refusal, and notes what it says
+// about the outcome.
+func (w *write) rejected(answer *kmsg.ProduceResponseTopicPartition) error {
+	topic := w.log.cfg.Topic
+	message := answer.ErrorMessage
+	if len(answer.ErrorRecords) > 0 {
+		message = answer.ErrorRecords[0].ErrorMessage
+	}
+	err := brokerError(answer.ErrorCode, message, "write", topic)
+	switch code := kafkago.Error(answer.ErrorCode); code {
+	case kafkago.OutOfOrderSequenceNumber, kafkago.UnknownProducerId, kafkago.InvalidProducerEpoch:
+		// The broker has lost track of this producer, and so of its duplicates.
+		if w.inDoubt {
+			return err
+		}
+		w.lane.fence()
+		w.lane.identified = w.lane.identified && code != kafkago.InvalidProducerEpoch
+		w.ready = false
+		return transient("%w", err)
+	case kafkago.MessageSizeTooLarge, kafkago.RecordListTooLarge:
+		return fmt.Errorf("%w: %w; the batch takes %d bytes, so write less at once, or raise the topic's max.message.bytes",
+			log.ErrTooLarge, err, len(*w.encoded))
+	case kafkago.InvalidRecord, kafkago.InvalidMessage, kafkago.InvalidTimestamp, kafkago.InvalidTopic, kafkago.PolicyViolation:
+		return fmt.Errorf("%w: %w; give every record a key, and a time that the topic allows", log.ErrRefused, err)
+	case kafkago.NotEnoughReplicas, kafkago.UnknownTopicOrPartition, kafkago.LeaderNotAvailable,
+		kafkago.TopicAuthorizationFailed, kafkago.ClusterAuthorizationFailed,
+		kafkago.UnsupportedCompressionType, kafkago.UnsupportedForMessageFormat:
+		return err
+	default:
+		// Even "not the leader" can come after the append, from a leader that
+		// was deposed while it waited for its followers.
+		w.inDoubt = true
+		return err
+	}
+}

@@ -1,0 +1,107 @@
+package kafka
+
+import (
+	"encoding/binary"
+	"fmt"
+	"hash/crc32"
+	"time"
+
+	"github.com/tabled/tabled/log"
+)
+
+const (
+	checkpointVersion = 1
+
+	noEpoch    = -1
+	anyReplica = -1
+)
+
+// retention is the topic's delete.retention.ms.
+type retention struct {
+	period  time.Duration
+	assumed bool // a guess, which a checkpoint does not pass on
+}
+
+// lease is a reader's proof that it has missed no tombstone. No tombstone that
+// the reader needs had met the cleaner at since, so each lasts for the
+// retention from then. The zero lease proves nothing.
+type lease struct {
+	since time.Time
+	// replica is the broker that this is true of, or anyReplica. Replicas clean
+	// independently, so a record that one still has says nothing of another.
+	replica   int32
+	retention retention
+}
+
+// covers reports whether the lease held at a time, given the present
+// retention. Half of it is kept back for clock error and long cleaning rounds.
+func (l lease) covers(at time.Time, present retention) bool {
+	if l.since.IsZero() {
+		return false
+	}
+	// The monotonic clock stops while a machine sleeps, and the wall clock can
+	// be set back, so both must agree.
+	age := max(at.Sub(l.since).Abs(), at.Round(0).Sub(l.since).Abs())
+	return age < min(l.retention.period, present.period)/2
+}
+
+// checkpoint is what a reader keeps beside its offset in one partition.
+type checkpoint struct {
+	log     uint32 // a checksum of the log's identity
+	epoch   int32  // the leader epoch of the last batch, or noEpoch
+	exactAt int64  // the fold is exact from this offset on
+	lease   lease
+}
+
+func blankCheckpoint(logID string) checkpoint {
+	return checkpoint{log: crc32.ChecksumIEEE([]byte(logID)), epoch: noEpoch, lease: lease{replica: anyReplica}}
+}
+
+// String returns the stored form: a version byte and six varints.
+func (c checkpoint) String() string {
+	var since, period int64
+	if !c.lease.since.IsZero() && !c.lease.retention.assumed {
+		since, period = c.lease.since.UnixMilli(), c.lease.retention.period.Milliseconds()
+	}
+	data := append(make([]byte, 0, 64), checkpointVersion)
+	for _, n := range [...]int64{int64(c.log), int64(c.epoch), c.exactAt, since, period, int64(c.lease.replica)} {
+		data = binary.AppendVarint(data, n)
+	}
+	return string(data)
+}
+
+// parseCheckpoint reads a checkpoint of the log logID. An empty one is valid,
+// and has no lease.
+func parseCheckpoint(text, logID string) (checkpoint, error) {
+	c := blankCheckpoint(logID)
+	if text == "" {
+		return c, nil
+	}
+	if text[0] > checkpointVersion {
+		return c, fmt.Errorf("%w: the position's checkpoint has format %d and this version reads up to %d; upgrade tabled",
+			log.ErrFormat, text[0], checkpointVersion)
+	}
+	var fields [6]int64
+	data, valid := []byte(text[1:]), text[0] == checkpointVersion
+	for i := 0; valid && i < len(fields); i++ {
+		var width int
+		fields[i], width = binary.Varint(data)
+		data, valid = data[max(width, 0):], width > 0
+	}
+	if !valid || len(data) > 0 || fields[0] != int64(c.log) {
+		return c, fmt.Errorf("%w: its checkpoint is not from this topic; read from the start", log.ErrStale)
+	}
+	c.epoch, c.exactAt, c.lease.replica = int32(fields[1]), fields[2], int32(fields[5])
+	if fields[3] != 0 {
+		c.lease.since, c.lease.retention.period = time.UnixMilli(fields[3]), milliseconds(fields[4])
+	}
+	return c, nil
+}
+
+// outdates reports whether c is worth storing in place of old. A lease that is
+// only a little newer is not.
+func (c checkpoint) outdates(old checkpoint) bool {
+	gain := c.lease.since.Sub(old.lease.since)
+	old.lease.since = c.lease.since
+	return c != old || gain < 0 || gain > c.lease.retention.period/64
+}

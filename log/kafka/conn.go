@@ -1,0 +1,229 @@
+package kafka
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"time"
+
+	"github.com/segmentio/kafka-go/protocol"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tabled/tabled/log"
+)
+
+type versionRange struct{ min, max int16 }
+
+// spoken is the versions of each request whose meaning this package knows.
+var spoken = map[kmsg.Key]versionRange{
+	kmsg.Produce:              {3, 11},
+	kmsg.Fetch:                {4, 13},
+	kmsg.ListOffsets:          {2, 7},
+	kmsg.Metadata:             {4, 12}, // from 4, a lookup need not create the topic
+	kmsg.ApiVersions:          {0, 0},
+	kmsg.CreateTopics:         {4, 7}, // from 4, replication may be left to the broker
+	kmsg.InitProducerID:       {0, 4},
+	kmsg.OffsetForLeaderEpoch: {2, 4},
+	kmsg.DescribeConfigs:      {0, 4},
+}
+
+const (
+	lastFetchByName  = 12
+	maxResponseBytes = 1 << 30
+	// ioStep is how much must move within one timeout, so that a slow link is
+	// not taken for a dead one.
+	ioStep = 256 << 10
+)
+
+var errNotKafka = errors.New("the answer is not Kafka's plaintext protocol")
+
+// conn is one connection to one broker, with one request at a time. It is the
+// connection that kafka-go's Transport pools, without the Transport, which
+// cannot interrupt a request, routes by metadata that is seconds old, and
+// cannot retire a connection whose credentials expire.
+type conn struct {
+	address   string
+	wire      *protocol.Conn
+	formatter *kmsg.RequestFormatter
+	timeout   time.Duration
+	versions  map[kmsg.Key]versionRange // the broker's
+	lastID    int32
+	broken    bool
+	watched   chan error // see pool.put
+}
+
+// dial returns a connection that is ready for any request. Whatever must
+// happen once on each connection, such as authentication, belongs here.
+func (p *pool) dial(ctx context.Context, address string) (*conn, error) {
+	dialCtx, cancel := context.WithTimeout(ctx, p.cfg.Timeout)
+	defer cancel()
+	socket, err := p.cfg.Dial(dialCtx, "tcp", address)
+	if err != nil {
+		if ctx.Err() != nil {
+			return nil, ctx.Err()
+		}
+		// Not wrapped: the dial's own deadline must not pass for the caller's.
+		return nil, transient("cannot connect to broker %s: %s", address, err.Error())
+	}
+	c := &conn{
+		address:   address,
+		wire:      protocol.NewConn(socket, p.cfg.ClientID),
+		formatter: kmsg.NewRequestFormatter(kmsg.FormatterClientID(p.cfg.ClientID)),
+		timeout:   p.cfg.Timeout,
+		versions:  map[kmsg.Key]versionRange{kmsg.ApiVersions: {}},
+		watched:   make(chan error, 1),
+	}
+	var res kmsg.ApiVersionsResponse
+	if err := c.do(ctx, &exchange{request: kmsg.NewPtrApiVersionsRequest(), response: &res}); err != nil {
+		c.close()
+		return nil, err
+	}
+	for _, api := range res.ApiKeys {
+		c.versions[kmsg.Key(api.ApiKey)] = versionRange{api.MinVersion, api.MaxVersion}
+	}
+	return c, nil
+}
+
+func (c *conn) close() { _ = c.wire.Close() }
+
+// exchange is one request and its response, as a message that kafka-go hands
+// the bare connection to.
+type exchange struct {
+	request  kmsg.Request
+	response kmsg.Response
+	// wait is how long the broker may hold the request on purpose.
+	wait time.Duration
+	// buffer, unless nil, provides the memory that the response points into.
+	buffer func(size int) ([]byte, error)
+	// sent is set once the broker may have the whole request.
+	sent bool
+
+	conn *conn
+}
+
+var _ protocol.RawExchanger = (*exchange)(nil)
+
+// do carries out x at the best version that both sides know.
+func (c *conn) do(ctx context.Context, x *exchange) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	key := kmsg.Key(x.request.Key())
+	ours := spoken[key]
+	if fetch, ok := x.request.(*kmsg.FetchRequest); ok && fetch.Topics[0].TopicID == [16]byte{} {
+		ours.max = lastFetchByName
+	}
+	theirs, ok := c.versions[key]
+	version := min(ours.max, theirs.max)
+	if !ok || version < max(ours.min, theirs.min) {
+		return fmt.Errorf("%w: broker %s does not take %s requests of versions %d to %d; upgrade the older of Kafka and tabled",
+			log.ErrFormat, c.address, key.Name(), ours.min, ours.max)
+	}
+	x.request.SetVersion(version)
+	x.response.SetVersion(version)
+	x.conn = c
+
+	stop := context.AfterFunc(ctx, c.close)
+	_, err := c.wire.RoundTrip(x)
+	c.broken = !stop() || err != nil
+	switch {
+	case err == nil:
+		return nil
+	case ctx.Err() != nil:
+		return ctx.Err()
+	}
+	return transient("no answer to %s from broker %s: %w", key.Name(), c.address, err)
+}
+
+func (x *exchange) ApiKey() protocol.ApiKey { return protocol.ApiKey(x.request.Key()) } //nolint:revive,staticcheck // kafka-go's name
+
+func (x *exchange) Required(map[protocol.ApiKey]int16) bool { return true }
+
+func (x *exchange) RawExchange(rw io.ReadWriter) (protocol.Message, error) {
+	x.conn.lastID++
+	if err := x.send(rw); err != nil {
+		return nil, err
+	}
+	x.sent = true
+	return x, x.receive(rw)
+}
+
+// scratch holds buffers for encoding.
+var scratch = sync.Pool{New: func() any { return new([]byte) }}
+
+func (x *exchange) send(w io.Writer) error {
+	c, out := x.conn, scratch.Get().(*[]byte)
+	defer scratch.Put(out)
+	*out = c.formatter.AppendRequest((*out)[:0], x.request, c.lastID)
+	return c.transfer(*out, 0, w.Write)
+}
+
+func (x *exchange) receive(r io.Reader) error {
+	c := x.conn
+	read := func(part []byte) (int, error) { return io.ReadFull(r, part) }
+	var head [8]byte
+	if err := c.transfer(head[:], x.wait, read); err != nil {
+		return err
+	}
+	size := int(int32(binary.BigEndian.Uint32(head[:]))) - 4
+	if size < 1 || size > maxResponseBytes || int32(binary.BigEndian.Uint32(head[4:])) != c.lastID {
+		return errNotKafka
+	}
+	var body []byte
+	var err error
+	if x.buffer == nil {
+		body = make([]byte, size)
+	} else if body, err = x.buffer(size); err != nil {
+		return err
+	}
+	if err := c.transfer(body, 0, read); err != nil {
+		return err
+	}
+	if x.response.IsFlexible() {
+		if body = skipTags(body); body == nil {
+			return errNotKafka
+		}
+	}
+	return x.response.ReadFrom(body)
+}
+
+// transfer moves data in steps, each under a deadline of its own.
+func (c *conn) transfer(data []byte, wait time.Duration, move func([]byte) (int, error)) error {
+	for len(data) > 0 {
+		if err := c.wire.SetDeadline(time.Now().Add(c.timeout + wait)); err != nil {
+			return err
+		}
+		n, err := move(data[:min(len(data), ioStep)])
+		if err != nil {
+			return err
+		}
+		data = data[n:]
+	}
+	return nil
+}
+
+// skipTags returns what follows a header's tagged fields, or nil if they are
+// malformed.
+func skipTags(data []byte) []byte {
+	number := func() uint64 {
+		n, width := binary.Uvarint(data)
+		if width <= 0 {
+			data = nil
+			return 0
+		}
+		data = data[width:]
+		return n
+	}
+	for tags := number(); tags > 0 && data != nil; tags-- {
+		number()
+		size := number()
+		if size > uint64(len(data)) {
+			return nil
+		}
+		data = data[size:]
+	}
+	return data
+}

@@ -1,0 +1,205 @@
+package kafka
+
+import (
+	"context"
+	"encoding/base64"
+	"fmt"
+	"maps"
+	"net"
+	"slices"
+	"strconv"
+	"time"
+
+	kafkago "github.com/segmentio/kafka-go"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tabled/tabled/log"
+)
+
+// layout is the topic's identity and where its partitions are led. It is
+// immutable.
+type layout struct {
+	id      string
+	topic   string
+	topicID [16]byte // zero before Kafka 2.8
+	leaders []leader // by partition
+}
+
+type leader struct {
+	broker  int32
+	address string // empty while there is no leader
+	epoch   int32
+}
+
+func metadataRequest(topics ...string) *kmsg.MetadataRequest {
+	req := kmsg.NewPtrMetadataRequest()
+	req.AllowAutoTopicCreation = false
+	req.Topics = []kmsg.MetadataRequestTopic{} // nil would mean all
+	for _, topic := range topics {
+		req.Topics = append(req.Topics, kmsg.MetadataRequestTopic{Topic: &topic})
+	}
+	return req
+}
+
+func brokerAddresses(res *kmsg.MetadataResponse) map[int32]string {
+	addresses := make(map[int32]string, len(res.Brokers))
+	for _, b := range res.Brokers {
+		addresses[b.NodeID] = net.JoinHostPort(b.Host, strconv.Itoa(int(b.Port)))
+	}
+	return addresses
+}
+
+// loadLayout asks the cluster, once.
+func (l *Log) loadLayout(ctx context.Context) (*layout, error) {
+	res := kmsg.NewPtrMetadataResponse()
+	if err := l.pool.askAny(ctx, metadataRequest(l.cfg.Topic), res); err != nil {
+		return nil, err
+	}
+	if len(res.Brokers) == 0 {
+		return nil, transient("the cluster is starting, and names no broker yet")
+	}
+	l.pool.setKnown(slices.Collect(maps.Values(brokerAddresses(res))))
+	lay, err := parseLayout(res, l.cfg.Topic)
+	if err == nil {
+		l.layout.Store(lay)
+	}
+	return lay, err
+}
+
+func parseLayout(res *kmsg.MetadataResponse, topic string) (*layout, error) {
+	if len(res.Topics) != 1 {
+		return nil, errIncomplete(topic)
+	}
+	t := &res.Topics[0]
+	if kafkago.Error(t.ErrorCode) == kafkago.UnknownTopicOrPartition {
+		return nil, fmt.Errorf("%w: Kafka has no topic %q; check the name, or create it first", log.ErrNotFound, topic)
+	}
+	if err := brokerError(t.ErrorCode, nil, "describe", topic); err != nil {
+		return nil, err
+	}
+	if len(t.Partitions) == 0 {
+		return nil, errIncomplete(topic)
+	}
+	lay := &layout{id: topic, topic: topic, topicID: t.TopicID, leaders: make([]leader, len(t.Partitions))}
+	if t.TopicID != [16]byte{} {
+		lay.id = base64.RawURLEncoding.EncodeToString(t.TopicID[:])
+	}
+	if res.ClusterID != nil {
+		lay.id = *res.ClusterID + "/" + lay.id
+	}
+	addresses := brokerAddresses(res)
+	for _, p := range t.Partitions {
+		if p.Partition < 0 || int(p.Partition) >= len(lay.leaders) {
+			return nil, errIncomplete(topic)
+		}
+		lay.leaders[p.Partition] = leader{broker: p.Leader, address: addresses[p.Leader], epoch: p.LeaderEpoch}
+	}
+	return lay, nil
+}
+
+func errIncomplete(topic string) error {
+	return transient("a broker's answer about topic %q is incomplete", topic)
+}
+
+func (lay *layout) all() []int {
+	partitions := make([]int, len(lay.leaders))
+	for p := range partitions {
+		partitions[p] = p
+	}
+	return partitions
+}
+
+// address returns where a partition is led.
+func (lay *layout) address(partition int) (string, error) {
+	if partition >= len(lay.leaders) || lay.leaders[partition].address == "" {
+		return "", transient("partition %d of topic %q has no leader", partition, lay.topic)
+	}
+	return lay.leaders[partition].address, nil
+}
+
+// byLeader groups partitions by their leader's address.
+func (lay *layout) byLeader(partitions []int) (map[string][]int, error) {
+	groups := map[string][]int{}
+	for _, p := range partitions {
+		address, err := lay.address(p)
+		if err != nil {
+			return nil, err
+		}
+		groups[address] = append(groups[address], p)
+	}
+	return groups, nil
+}
+
+// The special times of ListOffsets.
+const (
+	highWatermark = -1
+	logStart      = -2
+)
+
+// listOffsets asks the leaders for one end of some partitions. Unlike a fetch,
+// it is refused by a new leader whose high watermark is still behind.
+func (l *Log) listOffsets(ctx context.Context, lay *layout, partitions []int, which int64) (map[int]int64, error) {
+	groups, err := lay.byLeader(partitions)
+	if err != nil {
+		return nil, err
+	}
+	offsets := make(map[int]int64, len(partitions))
+	for address, group := range groups {
+		req, res := kmsg.NewPtrListOffsetsRequest(), kmsg.NewPtrListOffsetsResponse()
+		req.ReplicaID = -1
+		req.Topics = []kmsg.ListOffsetsRequestTopic{{Topic: lay.topic}}
+		for _, p := range group {
+			req.Topics[0].Partitions = append(req.Topics[0].Partitions, kmsg.ListOffsetsRequestTopicPartition{
+				Partition: int32(p), CurrentLeaderEpoch: lay.leaders[p].epoch, Timestamp: which,
+			})
+		}
+		if err := l.pool.ask(ctx, address, req, res); err != nil {
+			return nil, err
+		}
+		for _, t := range res.Topics {
+			for _, p := range t.Partitions {
+				if err := brokerError(p.ErrorCode, nil, "describe", lay.topic); err != nil {
+					return nil, err
+				}
+				offsets[int(p.Partition)] = p.Offset
+			}
+		}
+	}
+	for _, p := range partitions {
+		if offset, ok := offsets[p]; !ok || offset < 0 {
+			return nil, errIncomplete(lay.topic)
+		}
+	}
+	return offsets, nil
+}
+
+// End returns the high watermark of every partition, which lies past open
+// transactions too. A read may start from it.
+func (l *Log) End(ctx context.Context) (log.Position, error) {
+	ctx, done := l.begin(ctx)
+	defer done()
+	var end log.Position
+	err := l.pool.retry(ctx, func(ctx context.Context) error {
+		asked := time.Now()
+		lay, err := l.loadLayout(ctx)
+		if err != nil {
+			return err
+		}
+		offsets, err := l.listOffsets(ctx, lay, lay.all(), highWatermark)
+		if err != nil {
+			return err
+		}
+		mark := blankCheckpoint(lay.id)
+		mark.lease = lease{since: asked, replica: anyReplica, retention: l.settings.Load().retention}
+		text := mark.String()
+		end = log.Start(lay.id)
+		for p := range lay.leaders {
+			end = end.With(p, log.OffsetAt(offsets[p]), text)
+		}
+		return nil
+	})
+	if err != nil {
+		return log.Position{}, l.explain(ctx, err)
+	}
+	return end, nil
+}
