@@ -44,7 +44,7 @@ type plan struct {
 func parsePlan(args []string) (plan, error) {
 	p := plan{
 		workloads:    []string{"unique", "churn"},
-		contenders:   []string{ours, "streams", "franz-go"},
+		contenders:   []string{ours, "streams", "streams-eager", "franz-go"},
 		measurements: []string{coldStart},
 	}
 	flags := flag.NewFlagSet("bench", flag.ExitOnError)
