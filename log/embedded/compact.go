@@ -1,0 +1,233 @@
+package embedded
+
+import (
+	"bufio"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/tabled/tabled/compactor"
+	"github.com/tabled/tabled/internal/disk"
+	"github.com/tabled/tabled/log"
+)
+
+// compactionInterval is how soon the background compactor looks at a log that
+// was just opened, or tries again after a failure.
+const compactionInterval = 15 * time.Second
+
+// Compact implements [log.Compacter]. Reads and appends go on meanwhile. An
+// error or a crash loses nothing, and leaves each partition as it was after a
+// whole pass of the compactor.
+func (l *Log) Compact(ctx context.Context) error {
+	if err := l.usable(ctx); err != nil {
+		return err
+	}
+	for _, p := range l.partitions {
+		if err := p.compact(ctx, true); err != nil {
+			return fmt.Errorf("compact %q: %w", l.info.Name, err)
+		}
+	}
+	return nil
+}
+
+func (l *Log) compactWhenDue() {
+	ticker := time.NewTicker(compactionInterval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-l.life.Done():
+			return
+		case <-l.rolled:
+		case <-ticker.C:
+		}
+		for _, p := range l.partitions {
+			if err := p.compact(l.life, false); err != nil && l.life.Err() == nil {
+				l.cfg.Logger.Error("compaction failed, and will be tried again", "dir", p.dir, "error", err)
+			}
+		}
+	}
+}
+
+// compact cleans all that is written if forced, and else the closed segments
+// if they are due.
+func (p *partition) compact(ctx context.Context, forced bool) error {
+	l := p.log
+	if err := l.acquire(ctx, l.compacting); err != nil {
+		return err
+	}
+	defer func() { <-l.compacting }()
+	if forced {
+		if err := p.roll(); err != nil {
+			return err
+		}
+	}
+	m := p.snapshot()
+	if len(m.Closed) == 0 || !forced && !compactor.Due(describe(m.Closed), m.progress(), l.cfg.DirtyRatio) {
+		return nil
+	}
+	start, end := time.Now(), m.Closed[len(m.Closed)-1].Next
+	for passes := 1; ; passes++ {
+		if err := p.runPass(ctx, m); err != nil {
+			return err
+		}
+		if m = p.snapshot(); m.Cleaned >= end {
+			l.cfg.Logger.Info("compacted", "dir", p.dir, "offset", m.Cleaned, "passes", passes, "took", time.Since(start))
+			return nil
+		}
+	}
+}
+
+func describe(segments []segment) []compactor.Segment {
+	described := make([]compactor.Segment, len(segments))
+	for i, s := range segments {
+		described[i] = compactor.Segment{Base: s.Base, Next: s.Next, Size: s.Size}
+	}
+	return described
+}
+
+func (p *partition) runPass(ctx context.Context, m manifest) error {
+	store := &passStore{p: p, pass: newID(), old: map[int64]segment{}, created: map[int64]bool{}}
+	for _, s := range m.Closed {
+		store.old[s.Base] = s
+	}
+	opts := compactor.Options{MemoryBytes: p.log.cfg.CompactionMemoryBytes, SegmentBytes: p.log.cfg.SegmentBytes}
+	result, done, err := compactor.Pass(ctx, store, describe(m.Closed), m.progress(), opts)
+	if err == nil && len(store.created) > 0 {
+		err = p.log.fs.SyncDir(p.dir)
+	}
+	if err != nil {
+		return errors.Join(err, store.discard())
+	}
+	cleaned := make([]segment, len(result))
+	for i, s := range result {
+		if cleaned[i] = store.old[s.Base]; store.created[s.Base] {
+			cleaned[i] = segment{Base: s.Base, Next: s.Next, Size: s.Size, Pass: store.pass}
+		}
+	}
+	if done == m.progress() && slices.Equal(cleaned, m.Closed) {
+		return nil
+	}
+	return p.install(store, cleaned, done)
+}
+
+// install puts cleaned in place of the segments that the pass was given.
+func (p *partition) install(store *passStore, cleaned []segment, done compactor.Progress) error {
+	p.writing.Lock()
+	p.files.Lock()
+	defer p.files.Unlock()
+	m := p.state
+	m.Closed = slices.Concat(cleaned, m.Closed[len(store.old):])
+	m.Cleaned, m.Superseded, m.Purged = done.Cleaned, done.Superseded, done.Purged
+	err := p.save(m)
+	// The new files may go only when the stored manifest surely lacks them.
+	undone := err != nil && p.save(p.state) == nil
+	p.writing.Unlock()
+	if undone {
+		return errors.Join(err, store.discard())
+	} else if err != nil {
+		return err
+	}
+	for _, s := range cleaned {
+		if s.Pass == store.pass {
+			p.staged[s] = true
+		}
+	}
+	p.tidy(m)
+	return nil
+}
+
+// passStore is the compactor.Store of one pass.
+type passStore struct {
+	p       *partition
+	pass    uint64
+	old     map[int64]segment // by base
+	created map[int64]bool
+	cursor  cursor
+	out     *bufio.Writer
+}
+
+func (s *passStore) Scan(ctx context.Context, described compactor.Segment, fn func([]byte) error) error {
+	p, c := s.p, &s.cursor
+	c.seek(s.old[described.Base], place{Offset: described.Base})
+	p.files.RLock()
+	name := p.pathLocked(c.segment) // only this compaction can change it
+	p.files.RUnlock()
+	for !c.finished() {
+		if err := p.log.usable(ctx); err != nil {
+			return err
+		}
+		if err := c.fill(p.log.fs, name, maxBufferBytes); err != nil {
+			return err
+		}
+		for {
+			at := c.at.Byte
+			data, err := c.next()
+			if err != nil {
+				return err
+			} else if data == nil {
+				break
+			}
+			if err := fn(data); errors.Is(err, log.ErrCorrupt) {
+				return c.damage(at, err)
+			} else if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (s *passStore) path(base int64) string {
+	return filepath.Join(s.p.dir, segment{Base: base, Pass: s.pass}.stagedName())
+}
+
+func (s *passStore) Create(base int64) (io.WriteCloser, error) {
+	file, err := s.p.log.fs.Open(s.path(base), disk.Create)
+	if err != nil {
+		return nil, err
+	}
+	s.created[base] = true
+	if s.out == nil {
+		s.out = bufio.NewWriterSize(nil, maxBufferBytes)
+	}
+	s.out.Reset(io.NewOffsetWriter(file, 0))
+	return &segmentWriter{file: file, out: s.out}, nil
+}
+
+func (s *passStore) discard() error {
+	var errs []error
+	for base := range s.created {
+		errs = append(errs, s.p.log.fs.Remove(s.path(base)))
+	}
+	return errors.Join(errs...)
+}
+
+// segmentWriter seals the batches of a compacted segment, and syncs it at Close.
+type segmentWriter struct {
+	file disk.File
+	out  *bufio.Writer
+	head [sealAt + 4]byte
+}
+
+func (w *segmentWriter) Write(data []byte) (int, error) {
+	n := copy(w.head[:], data)
+	seal(w.head[:], int64(binary.BigEndian.Uint64(data)), 0)
+	if _, err := w.out.Write(w.head[:]); err != nil {
+		return 0, err
+	}
+	rest, err := w.out.Write(data[n:])
+	return n + rest, err
+}
+
+func (w *segmentWriter) Close() error {
+	err := w.out.Flush()
+	if err == nil {
+		err = w.file.Sync()
+	}
+	return errors.Join(err, w.file.Close())
+}

@@ -1,0 +1,296 @@
+// Package embedded is a [log.Log] in a local directory, with no broker.
+//
+// An append is synced before it is acknowledged or read. Concurrent appends
+// share a sync. A compactor runs in the background, and on [Log.Compact]. One
+// process at a time owns the directory.
+//
+// The records lie in segment files of Kafka's record batch format. The formats
+// and limits are in docs/embedded.md.
+package embedded
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/tabled/tabled/internal/disk"
+	"github.com/tabled/tabled/internal/murmur2"
+	"github.com/tabled/tabled/log"
+)
+
+const partitionPrefix = "partition-"
+
+// Log is an open log. It implements [log.Log] and [log.Compacter].
+type Log struct {
+	cfg        Config
+	fs         disk.FS
+	info       log.Info
+	partitions []*partition
+
+	// life ends, with the cause log.ErrClosed, when Close begins.
+	life       context.Context
+	compacting chan struct{} // full while a compaction runs
+	rolled     chan struct{} // wakes the background compactor
+	background sync.WaitGroup
+	close      func() error
+}
+
+var (
+	_ log.Log       = (*Log)(nil)
+	_ log.Compacter = (*Log)(nil)
+)
+
+// Create makes an empty log in cfg.Dir, or fails with [log.ErrExists]. What
+// opts leaves zero is taken from cfg.
+func Create(ctx context.Context, cfg Config, opts log.CreateOptions) error {
+	cfg, err := cfg.shapedBy(opts).withDefaults()
+	if err != nil {
+		return err
+	}
+	_, release, err := claim(ctx, cfg, true)
+	if err != nil {
+		return err
+	}
+	return release()
+}
+
+// Open opens the log in cfg.Dir, and creates it if it is missing. It cuts off
+// what a crash left of an unacknowledged write. ctx bounds only the call.
+//
+// It fails with [log.ErrLocked] if the log is open elsewhere, [log.ErrFormat]
+// if a newer version wrote it, and [log.ErrCorrupt] if a file is missing or the
+// end of the log is damaged. Damage further back is found by [Log.Read].
+func Open(ctx context.Context, cfg Config) (*Log, error) {
+	cfg, err := cfg.withDefaults()
+	if err != nil {
+		return nil, err
+	}
+	// A later change of the working directory must not move the log.
+	if _, onDisk := disk.From(ctx).(disk.OS); onDisk {
+		if cfg.Dir, err = filepath.Abs(cfg.Dir); err != nil {
+			return nil, fmt.Errorf("open the log: %w", err)
+		}
+	}
+	id, release, err := claim(ctx, cfg, false)
+	if err != nil {
+		return nil, err
+	}
+	life, stop := context.WithCancelCause(context.Background())
+	l := &Log{
+		cfg: cfg, fs: disk.From(ctx), life: life,
+		compacting: make(chan struct{}, 1), rolled: make(chan struct{}, 1),
+		info: log.Info{
+			ID: id.ID, Name: filepath.Base(cfg.Dir), Partitions: id.Partitions, TombstoneRetention: id.TombstoneRetention,
+			MaxBatchBytes: maxBatchBytes, RecordOverhead: recordOverhead, Conditional: true,
+		},
+	}
+	l.close = sync.OnceValue(func() error {
+		stop(log.ErrClosed)
+		l.background.Wait()
+		l.compacting <- struct{}{}
+		var errs []error
+		for _, p := range l.partitions {
+			errs = append(errs, p.close())
+		}
+		return errors.Join(append(errs, release())...)
+	})
+	for n := range id.Partitions {
+		p := newPartition(l, n)
+		if err = ctx.Err(); err == nil {
+			err = p.recover()
+		}
+		if err != nil {
+			return nil, errors.Join(fmt.Errorf("open %q: %w", l.info.Name, err), l.close())
+		}
+		l.partitions = append(l.partitions, p)
+	}
+	if !cfg.ManualCompaction {
+		l.background.Go(l.compactWhenDue)
+	}
+	return l, nil
+}
+
+// claim locks the directory, and returns its log's identity, new if need be.
+func claim(ctx context.Context, cfg Config, mustBeNew bool) (identity, func() error, error) {
+	fsys := disk.From(ctx)
+	look := func() (identity, error) {
+		id, err := readIdentity(fsys, cfg.Dir)
+		switch {
+		case err == nil && mustBeNew:
+			return id, fmt.Errorf("%w: %s already holds a log; choose another name", log.ErrExists, cfg.Dir)
+		case errors.Is(err, log.ErrNotFound) && (mustBeNew || !cfg.MustExist):
+			return identity{}, nil
+		}
+		return id, err
+	}
+	if err := ctx.Err(); err != nil {
+		return identity{}, nil, err
+	}
+	// Locking writes files, so a refusal has to come before it.
+	if _, err := look(); err != nil {
+		return identity{}, nil, err
+	}
+	if err := fsys.MkdirAll(cfg.Dir); err != nil {
+		return identity{}, nil, fmt.Errorf("create the log: %w", err)
+	}
+	release, err := fsys.Lock(cfg.Dir)
+	if err != nil {
+		return identity{}, nil, err
+	}
+	id, err := look()
+	if err == nil && id.ID == "" {
+		id = identity{ID: rand.Text(), Partitions: cfg.Partitions, TombstoneRetention: cfg.TombstoneRetention}
+		if err = lay(ctx, fsys, cfg.Dir, id); err != nil {
+			err = fmt.Errorf("create the log: %w", err)
+		}
+	}
+	if err != nil {
+		return identity{}, nil, errors.Join(err, release())
+	}
+	return id, release, nil
+}
+
+// lay writes a new log. The identity comes last, and makes it exist.
+func lay(ctx context.Context, fsys disk.FS, dir string, id identity) error {
+	for n := range id.Partitions {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		sub := partitionDir(dir, n)
+		if err := fsys.MkdirAll(sub); err != nil {
+			return err
+		}
+		file, err := fsys.Open(filepath.Join(sub, segmentName(0)), disk.Create)
+		if err != nil {
+			return err
+		}
+		if err := errors.Join(file.Close(), writeDocument(fsys, filepath.Join(sub, manifestFile), manifest{})); err != nil {
+			return err
+		}
+	}
+	return writeDocument(fsys, filepath.Join(dir, identityFile), id)
+}
+
+func readIdentity(fsys disk.FS, dir string) (identity, error) {
+	name := filepath.Join(dir, identityFile)
+	id, err := readDocument[identity](fsys, name)
+	if errors.Is(err, fs.ErrNotExist) {
+		written, listErr := holdsRecords(fsys, dir)
+		if listErr != nil {
+			return id, fmt.Errorf("open the log: %w", listErr)
+		}
+		if !written {
+			return id, fmt.Errorf("%w: there is no log in %s; create it, or check the name", log.ErrNotFound, dir)
+		}
+		// Another process may have made and filled the log just now.
+		if id, err = readDocument[identity](fsys, name); errors.Is(err, fs.ErrNotExist) {
+			return id, damaged(name, "the file is missing")
+		}
+	}
+	if err == nil && (id.ID == "" || id.Partitions < 1 || id.Partitions > maxPartitions) {
+		return id, damaged(name, "it describes no log")
+	}
+	return id, err
+}
+
+// holdsRecords tells a log that lost its identity from one never finished.
+func holdsRecords(fsys disk.FS, dir string) (bool, error) {
+	entries, err := fsys.List(dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	}
+	for _, entry := range entries {
+		if !strings.HasPrefix(entry.Name, partitionPrefix) {
+			continue
+		}
+		files, err := fsys.List(filepath.Join(dir, entry.Name))
+		if err != nil {
+			return false, err
+		}
+		for _, file := range files {
+			if _, ok := segmentBase(file.Name); ok && file.Size > 0 {
+				return true, nil
+			}
+		}
+	}
+	return false, err
+}
+
+func partitionDir(dir string, n int) string {
+	return filepath.Join(dir, partitionPrefix+strconv.Itoa(n))
+}
+
+// Info implements [log.Log].
+func (l *Log) Info(ctx context.Context) (log.Info, error) {
+	if err := l.usable(ctx); err != nil {
+		return log.Info{}, err
+	}
+	return l.info, nil
+}
+
+// Route implements [log.Log] as Kafka's Java client does.
+func (*Log) Route(key string, partitions int) int { return murmur2.Partition(key, partitions) }
+
+// End implements [log.Log].
+func (l *Log) End(ctx context.Context) (log.Position, error) {
+	if err := l.usable(ctx); err != nil {
+		return log.Position{}, err
+	}
+	end := log.Start(l.info.ID)
+	for _, p := range l.partitions {
+		end = p.markEnd(end)
+	}
+	return end, nil
+}
+
+// Close implements [log.Log]. It does not wait for a reader's function or a
+// check, and so may be called from them.
+func (l *Log) Close() error { return l.close() }
+
+func (l *Log) usable(ctx context.Context) error {
+	if l.life.Err() != nil {
+		return log.ErrClosed
+	}
+	return ctx.Err()
+}
+
+// bind returns a context that Close ends too.
+func (l *Log) bind(ctx context.Context) (context.Context, func()) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	stop := context.AfterFunc(l.life, func() { cancel(log.ErrClosed) })
+	return ctx, func() { stop(); cancel(nil) }
+}
+
+// await receives from c, unless ctx or the log ends first.
+func (l *Log) await(ctx context.Context, c <-chan struct{}) error {
+	select {
+	case <-c:
+		return nil
+	case <-ctx.Done():
+	case <-l.life.Done():
+	}
+	return l.usable(ctx)
+}
+
+// acquire takes a lock that is a channel with room for one, unless ctx or the
+// log ends first.
+func (l *Log) acquire(ctx context.Context, lock chan<- struct{}) error {
+	select {
+	case lock <- struct{}{}:
+		return nil
+	default:
+	}
+	select {
+	case lock <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+	case <-l.life.Done():
+	}
+	return l.usable(ctx)
+}
