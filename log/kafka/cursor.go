@@ -106,7 +106,8 @@ func (c *cursor) place(start, end int64) error {
 	case c.next < start:
 		c.next, c.mark.epoch = start, noEpoch
 	}
-	c.end = end
+	// An unclean election can shorten the log ahead of the reader.
+	c.end, c.mark.exactAt = end, min(c.mark.exactAt, end)
 	return nil
 }
 
