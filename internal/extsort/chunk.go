@@ -1,0 +1,83 @@
+package extsort
+
+import (
+	"bytes"
+	"encoding/binary"
+	"slices"
+)
+
+const (
+	pairHeader = 8 // the lengths of the key and the value
+	entryBytes = 16
+)
+
+// Chunk collects pairs for a [Sorter].
+type Chunk struct {
+	sorter  *Sorter
+	data    []byte
+	index   []entry
+	scratch []entry
+	err     error
+}
+
+// entry stands for a pair while it is sorted.
+type entry struct {
+	prefix uint64
+	at     int // of the pair in the chunk's data
+}
+
+// Add copies a pair into the chunk.
+func (c *Chunk) Add(key, value []byte) {
+	if size := pairHeader + len(key) + len(value); cap(c.data)-len(c.data) < size {
+		// Small tables stay small, and large ones copy little on the way up.
+		c.data = slices.Grow(c.data, size+max(min(7*len(c.data), c.sorter.chunkBytes-len(c.data)), minChunkBytes))
+	}
+	c.index = append(c.index, entry{at: len(c.data)})
+	c.data = appendPair(c.data, key, value)
+}
+
+// Full reports that the chunk should be returned before more is added.
+func (c *Chunk) Full() bool {
+	return len(c.data)+entryBytes*len(c.index) >= c.sorter.chunkBytes
+}
+
+func (c *Chunk) sort() {
+	c.scratch = slices.Grow(c.scratch[:0], len(c.index))[:len(c.index)]
+	sortEntries(c.data, c.index, c.scratch, 0)
+}
+
+// drain emits the sorted pairs, one for each key, and empties the chunk.
+func (c *Chunk) drain(emit func(key, value []byte)) {
+	var spare [2][]byte
+	for i := 0; i < len(c.index); {
+		first := c.index[i]
+		key, value, _ := cutPair(c.data[first.at:])
+		for i++; i < len(c.index) && c.index[i].prefix == first.prefix; i++ {
+			nextKey, next, _ := cutPair(c.data[c.index[i].at:])
+			if !bytes.Equal(key, nextKey) {
+				break
+			}
+			value = c.sorter.opts.Combine(spare[0][:0], value, next)
+			spare[0], spare[1] = spare[1], value
+		}
+		emit(key, value)
+	}
+	c.data, c.index = c.data[:0], c.index[:0]
+}
+
+func appendPair(dst, key, value []byte) []byte {
+	dst = binary.LittleEndian.AppendUint64(dst, uint64(len(key))|uint64(len(value))<<32)
+	return append(append(dst, key...), value...)
+}
+
+func cutPair(data []byte) (key, value, rest []byte) {
+	lengths := binary.LittleEndian.Uint64(data)
+	keyEnd := pairHeader + int(uint32(lengths))
+	end := keyEnd + int(lengths>>32)
+	return data[pairHeader:keyEnd], data[keyEnd:end], data[end:]
+}
+
+func keyAt(data []byte, at int) []byte {
+	n := int(binary.LittleEndian.Uint32(data[at:]))
+	return data[at+pairHeader : at+pairHeader+n]
+}

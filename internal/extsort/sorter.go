@@ -1,0 +1,190 @@
+// Package extsort sorts more key-value pairs than fit in memory, and folds the
+// values of equal keys into one.
+//
+// Pairs are copied into chunks small enough for the processor's cache. A full
+// chunk is sorted into a run, which stays in memory while the budget lasts and
+// goes to a file after that. The runs are then merged, in key ranges that can
+// be consumed in parallel.
+package extsort
+
+import (
+	"context"
+	"io"
+	"runtime"
+	"sync"
+)
+
+const (
+	maxChunkBytes = 8 << 20
+	minChunkBytes = 4 << 10
+	maxBlockBytes = 32 << 10
+	maxWorkers    = 8
+)
+
+// File holds the runs that do not fit in memory. It must allow concurrent reads.
+type File interface {
+	io.Writer
+	io.ReaderAt
+}
+
+// Options configure a [Sorter].
+type Options struct {
+	// Budget is about how many bytes the sorter may hold in memory.
+	Budget int
+	// Spill opens the file for runs past the budget, at most once. The caller
+	// closes it. If Spill is nil, all runs stay in memory.
+	Spill func() (File, error)
+	// Combine folds two values of one key, which come in no particular order.
+	// It appends the result to dst.
+	Combine func(dst, a, b []byte) []byte
+}
+
+// Sorter takes pairs from any number of goroutines.
+type Sorter struct {
+	opts       Options
+	chunkBytes int
+	blockBytes int
+	free       chan *Chunk
+	sealing    sync.WaitGroup
+	spill      spillFile
+
+	mu       sync.Mutex
+	runs     []*run
+	resident int      // bytes of the runs in memory
+	buffers  [][]byte // for runs on their way to the file
+	err      error
+}
+
+// Workers returns how many ranges are worth consuming at once.
+func Workers() int { return min(runtime.GOMAXPROCS(0), maxWorkers) }
+
+// New returns an empty Sorter. End it with [Sorter.Finish] or [Sorter.Abandon].
+func New(opts Options) *Sorter {
+	chunks := Workers() + 1
+	s := &Sorter{opts: opts, free: make(chan *Chunk, chunks), spill: spillFile{open: opts.Spill}}
+	// A chunk's index and its sorted copy take about twice its size again.
+	s.chunkBytes = min(max(opts.Budget/(8*chunks), minChunkBytes), maxChunkBytes)
+	s.blockBytes = min(s.chunkBytes/8, maxBlockBytes)
+	for range chunks {
+		s.free <- &Chunk{sorter: s}
+	}
+	return s
+}
+
+// Borrow returns a chunk for one goroutine to add pairs to. It waits while all
+// chunks are in use, and fails if a run could not be written.
+func (s *Sorter) Borrow() (*Chunk, error) {
+	c := <-s.free
+	if c.err != nil {
+		s.free <- c
+		return nil, s.failure()
+	}
+	return c, nil
+}
+
+// Return takes back a borrowed chunk.
+func (s *Sorter) Return(c *Chunk) {
+	if !c.Full() {
+		s.free <- c
+		return
+	}
+	s.sealing.Go(func() {
+		s.seal(c)
+		s.free <- c
+	})
+}
+
+// Abandon waits for the sorter's goroutines. Every chunk must have been returned.
+func (s *Sorter) Abandon() { s.sealing.Wait() }
+
+// Finish returns the sorted pairs as ranges, in key order. Every chunk must
+// have been returned.
+func (s *Sorter) Finish(ctx context.Context) ([]Range, error) {
+	for range cap(s.free) {
+		if c := <-s.free; len(c.index) > 0 {
+			s.sealing.Go(func() { s.seal(c) })
+		}
+	}
+	s.sealing.Wait()
+	s.buffers = nil
+	if s.err != nil {
+		return nil, s.err
+	}
+	// Each merge holds a block of every run.
+	fanIn := max(s.opts.Budget/(4*s.blockBytes*Workers()), 2)
+	for s.spill.file != nil && len(s.runs) > fanIn {
+		merged, err := s.mergeRuns(ctx, s.runs[:fanIn])
+		if err != nil {
+			return nil, err
+		}
+		s.runs = append(s.runs[fanIn:], merged)
+	}
+	return s.split(s.runs, 4*Workers()), nil
+}
+
+// Spilled returns how many bytes went to the file.
+func (s *Sorter) Spilled() int64 {
+	s.spill.mu.Lock()
+	defer s.spill.mu.Unlock()
+	return s.spill.size
+}
+
+// seal turns a chunk into a run, and empties it.
+func (s *Sorter) seal(c *Chunk) {
+	c.sort()
+	buffer, resident := s.place(len(c.data))
+	w := runWriter{run: run{data: buffer}, blockBytes: s.blockBytes}
+	c.drain(w.add)
+	r, err := w.finish(&s.spill, resident)
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !resident {
+		s.buffers = append(s.buffers, w.data[:0])
+	}
+	if err != nil {
+		s.err, c.err = err, err
+		return
+	}
+	s.runs = append(s.runs, r)
+}
+
+// place decides where a run of the given size goes, and finds it a buffer.
+func (s *Sorter) place(size int) (buffer []byte, resident bool) {
+	s.mu.Lock()
+	resident = s.opts.Spill == nil || s.resident+size <= s.opts.Budget/2
+	if resident {
+		s.resident += size
+	} else if n := len(s.buffers); n > 0 {
+		buffer, s.buffers = s.buffers[n-1], s.buffers[:n-1]
+	}
+	s.mu.Unlock()
+	if buffer == nil {
+		buffer = make([]byte, 0, size)
+	}
+	return buffer, resident
+}
+
+// mergeRuns merges runs into one in the file.
+func (s *Sorter) mergeRuns(ctx context.Context, runs []*run) (*run, error) {
+	w := runWriter{blockBytes: s.blockBytes}
+	for _, r := range s.split(runs, 1) {
+		err := r.Each(ctx, func(key, value []byte) error {
+			w.add(key, value)
+			if len(w.data) < s.chunkBytes {
+				return nil
+			}
+			return w.flush(&s.spill)
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return w.finish(&s.spill, false)
+}
+
+func (s *Sorter) failure() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.err
+}

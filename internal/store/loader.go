@@ -1,0 +1,207 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/sstable"
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/tabled/tabled/internal/cell"
+	"github.com/tabled/tabled/internal/extsort"
+)
+
+// Loader fills a new generation by sorting: it writes Pebble's tables directly,
+// and leaves nothing to compact.
+type Loader struct {
+	// Rows takes each record's row key and cell, in any order.
+	Rows *extsort.Sorter
+
+	store      *Store
+	generation *Generation // nil once handed over
+	dir        string      // for files that Pebble does not own yet
+
+	mu     sync.Mutex
+	spill  vfs.File
+	tables []string
+	counts cell.Counts
+}
+
+// NewLoader starts a generation, within a memory budget in bytes. The caller
+// closes the loader.
+func (s *Store) NewLoader(budget int) (*Loader, error) {
+	s.latest++
+	g, err := s.openGeneration(s.latest, true)
+	if err != nil {
+		s.remove(s.latest)
+		return nil, writeError(err)
+	}
+	l := &Loader{store: s, generation: g, dir: s.fs.PathJoin(s.generationDir(g.number), "load")}
+	opts := extsort.Options{Budget: budget, Combine: cell.Merge}
+	if s.opts.Dir != "" {
+		opts.Spill = l.createSpill
+	}
+	l.Rows = extsort.New(opts)
+	if err := errors.Join(g.Err(), s.fs.MkdirAll(l.dir, 0o750)); err != nil {
+		l.Close()
+		return nil, err
+	}
+	return l, nil
+}
+
+func (l *Loader) createSpill() (_ extsort.File, err error) {
+	path := l.store.fs.PathJoin(l.dir, "runs")
+	if l.spill, err = l.store.fs.OpenReadWrite(path, vfs.WriteCategoryUnspecified); err != nil {
+		l.spill = nil
+	}
+	return l.spill, err
+}
+
+// Finish writes the sorted rows with their state, whose counts it sets, and
+// makes the generation current and durable. The caller releases it.
+func (l *Loader) Finish(ctx context.Context, state *State) (*Generation, error) {
+	ranges, err := l.Rows.Finish(ctx)
+	if err != nil {
+		return nil, err
+	}
+	// One more than the cores, since each waits for its files to be synced.
+	group, groupCtx := errgroup.WithContext(ctx)
+	group.SetLimit(extsort.Workers() + 1)
+	for _, r := range ranges {
+		group.Go(func() error { return l.writeRows(groupCtx, r) })
+	}
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	state.Counts = l.counts
+	if err := l.writeState(state); err != nil {
+		return nil, err
+	}
+	g := l.generation
+	if err := errors.Join(g.db.Ingest(ctx, l.tables), g.Err()); err != nil {
+		return nil, err
+	}
+	g.state.Store(state)
+	if err := l.store.promote(g); err != nil {
+		return nil, writeError(err)
+	}
+	l.generation = nil
+	return g, nil
+}
+
+func (l *Loader) writeRows(ctx context.Context, r extsort.Range) error {
+	var counts cell.Counts
+	w := tableWriter{loader: l, key: []byte{byte(Rows)}}
+	err := r.Each(ctx, func(key, value []byte) error {
+		counts.Add(value, 1)
+		return w.add(key, value)
+	})
+	l.mu.Lock()
+	l.counts = l.counts.Plus(counts)
+	l.mu.Unlock()
+	return errors.Join(err, w.close())
+}
+
+func (l *Loader) writeState(state *State) error {
+	encoded, err := state.encode()
+	if err != nil {
+		return err
+	}
+	w := tableWriter{loader: l, key: []byte{byte(stateSpace)}}
+	return errors.Join(w.add(nil, encoded), w.close())
+}
+
+// Close removes the loader's temporary files, and its generation too unless
+// Finish returned it.
+func (l *Loader) Close() {
+	l.Rows.Abandon()
+	if l.spill != nil {
+		_ = l.spill.Close() // its contents no longer matter
+	}
+	_ = l.store.fs.RemoveAll(l.dir)
+	if l.generation != nil {
+		l.generation.Release()
+	}
+}
+
+// tableWriter writes ascending keys of one space, as tables of a bounded size.
+type tableWriter struct {
+	loader *Loader
+	key    []byte // starts with the space
+	table  sstable.RawWriter
+	size   int
+}
+
+func (w *tableWriter) add(key, value []byte) error {
+	if w.table == nil {
+		if err := w.open(); err != nil {
+			return writeError(err)
+		}
+	}
+	w.key = append(w.key[:1], key...)
+	if err := w.table.Add(pebble.MakeInternalKey(w.key, 0, pebble.InternalKeyKindSet), value, false); err != nil {
+		return writeError(err)
+	}
+	if w.size += len(key) + len(value); w.size >= tableBytes {
+		return w.close()
+	}
+	return nil
+}
+
+func (w *tableWriter) open() error {
+	l := w.loader
+	l.mu.Lock()
+	path := l.store.fs.PathJoin(l.dir, fmt.Sprintf("%d.sst", len(l.tables)))
+	l.tables = append(l.tables, path)
+	l.mu.Unlock()
+	file, err := l.store.fs.Create(path, vfs.WriteCategoryUnspecified)
+	if err != nil {
+		return err
+	}
+	w.table, w.size = sstable.NewRawWriter(&tableFile{file: file}, bulkTableOptions()), 0
+	return nil
+}
+
+func (w *tableWriter) close() error {
+	table := w.table
+	if w.table = nil; table != nil {
+		if err := table.Close(); err != nil {
+			return writeError(err)
+		}
+	}
+	return nil
+}
+
+// tableFile writes a table in large pieces, and has the disk start on each at
+// once, so that little is left to wait for at the end.
+type tableFile struct {
+	file    vfs.File
+	buffer  []byte
+	written int64
+}
+
+const writeBytes = 1 << 20
+
+func (f *tableFile) Write(data []byte) error {
+	if f.buffer = append(f.buffer, data...); len(f.buffer) < writeBytes {
+		return nil
+	}
+	if err := f.flush(); err != nil {
+		return err
+	}
+	_, err := f.file.SyncTo(f.written)
+	return err
+}
+
+func (f *tableFile) flush() error {
+	n, err := f.file.Write(f.buffer)
+	f.buffer, f.written = f.buffer[:0], f.written+int64(n)
+	return err
+}
+
+func (f *tableFile) Finish() error { return errors.Join(f.flush(), f.file.Sync(), f.file.Close()) }
+func (f *tableFile) Abort()        { _ = f.file.Close() }

@@ -1,0 +1,76 @@
+package store
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/tabled/tabled/internal/cell"
+	"github.com/tabled/tabled/log"
+)
+
+// Space is the first byte of a Pebble key, and tells what the rest is.
+type Space byte
+
+const (
+	// Rows holds a cell under each row's key.
+	Rows Space = 'r'
+	// The state sorts after all else, so that a flush of nothing but a new
+	// position overlaps no table of rows.
+	stateSpace Space = 'z'
+)
+
+var stateKey = []byte{byte(stateSpace)}
+
+// State is what is committed together with the rows.
+type State struct {
+	// Seq counts commits, across generations.
+	Seq uint64 `json:"-"`
+	// Position is how far the log has been folded.
+	Position log.Position `json:"position"`
+	// Inexact means that the fold stopped inside a compacted region.
+	Inexact bool `json:"inexact,omitzero"`
+	// AsOf is the last time at which the rows are known to have been current.
+	AsOf time.Time `json:"as_of,omitzero"`
+	// Fingerprint stands for the options that shaped the rows.
+	Fingerprint string `json:"fingerprint"`
+	// Name is the log's name.
+	Name string `json:"name"`
+	// Keyless counts the records that were skipped for having no key.
+	Keyless int64 `json:"keyless"`
+	cell.Counts
+}
+
+func (s *State) encode() ([]byte, error) {
+	text, err := json.Marshal(s)
+	return append(binary.BigEndian.AppendUint64(nil, s.Seq), text...), err
+}
+
+// readState returns the state that r holds. known saves decoding it, and may
+// carry later checkpoints, if it is of the same commit.
+func readState(r pebble.Reader, known *State) (*State, error) {
+	data, closer, err := r.Get(stateKey)
+	if errors.Is(err, pebble.ErrNotFound) {
+		return nil, fmt.Errorf("%w: the view's position is missing", log.ErrCorrupt)
+	} else if err != nil {
+		return nil, err
+	}
+	defer func() { _ = closer.Close() }()
+	if len(data) < 8 {
+		return nil, fmt.Errorf("%w: the view's position is cut short", log.ErrCorrupt)
+	}
+	state := &State{Seq: binary.BigEndian.Uint64(data)}
+	if known != nil && known.Seq == state.Seq {
+		return known, nil
+	}
+	if err := json.Unmarshal(data[8:], state); err != nil {
+		return nil, fmt.Errorf("%w: the view's position: %w", log.ErrCorrupt, err)
+	}
+	return state, nil
+}
+
+func (s Space) key(dst []byte, key string) []byte { return append(append(dst, byte(s)), key...) }

@@ -1,0 +1,62 @@
+package store
+
+import (
+	"fmt"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/bloom"
+	"github.com/cockroachdb/pebble/v2/sstable"
+)
+
+const (
+	// pebbleFormat is pinned: with the newest, an upgrade of Pebble would
+	// upgrade users' files unasked.
+	pebbleFormat = pebble.FormatTableFormatV6
+
+	memTableBytes = 16 << 20
+	tableBytes    = 32 << 20
+	filterPolicy  = bloom.FilterPolicy(10)
+)
+
+func (g *Generation) pebbleOptions() *pebble.Options {
+	opts := &pebble.Options{
+		FS:                 g.fs,
+		FormatMajorVersion: pebbleFormat,
+		DisableWAL:         true,
+		// Memtables are charged to the cache.
+		CacheSize:                   int64(g.store.opts.CacheBytes) + 2*memTableBytes,
+		MemTableSize:                memTableBytes,
+		MemTableStopWritesThreshold: 3,
+		// A commit must never wait for a compaction, which a failed disk stops.
+		L0StopWritesThreshold: 1 << 20,
+		Logger:                pebbleLogger{g.fs},
+		EventListener: &pebble.EventListener{
+			// The default ends the process.
+			DataCorruption: func(info pebble.DataCorruptionInfo) { g.fs.fail(damaged(info.Details)) },
+		},
+	}
+	// Without a write-ahead log, an ingest that is only queued can be lost.
+	opts.Experimental.DisableIngestAsFlushable = func() bool { return true }
+	opts.Levels[0].FilterPolicy = filterPolicy
+	opts.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionFastest })
+	return opts
+}
+
+// bulkTableOptions shape the tables that a load writes.
+func bulkTableOptions() sstable.WriterOptions {
+	return sstable.WriterOptions{
+		TableFormat:  sstable.TableFormatPebblev2,
+		Compression:  sstable.NoCompression,
+		FilterPolicy: filterPolicy,
+	}
+}
+
+// pebbleLogger keeps Pebble quiet, and keeps it from ending the process.
+type pebbleLogger struct{ fs *guardFS }
+
+func (pebbleLogger) Infof(string, ...any)  {}
+func (pebbleLogger) Errorf(string, ...any) {}
+
+func (l pebbleLogger) Fatalf(format string, args ...any) {
+	l.fs.fail(damaged(fmt.Errorf(format, args...)))
+}

@@ -1,0 +1,132 @@
+package table
+
+import (
+	"errors"
+	"time"
+
+	"github.com/tabled/tabled/internal/cell"
+	"github.com/tabled/tabled/internal/store"
+	"github.com/tabled/tabled/log"
+)
+
+// commit is what one commit changed, for the watchers. They share it, and do
+// not change it.
+type commit struct {
+	before  *store.State
+	after   *store.State
+	batches []appliedBatch
+	size    int
+}
+
+// appliedBatch is what one batch changed.
+type appliedBatch struct {
+	partition  int
+	next       log.Offset
+	checkpoint string
+	exact      bool
+	changes    []rawChange
+}
+
+// rawChange is a row before and after a record.
+type rawChange struct {
+	key      string
+	old, new cell.Cell
+	cause    log.Offset
+}
+
+// apply commits deliveries as one, and tells the watchers.
+func (f *follower) apply(deliveries []*delivery) error {
+	deliveries, overflow := f.release(deliveries)
+	if len(deliveries) == 0 {
+		return overflow
+	}
+	var keys []string
+	for _, d := range deliveries {
+		for i := range d.updates {
+			keys = append(keys, d.updates[i].key)
+		}
+	}
+	txn := f.generation.Begin(len(keys))
+	if len(keys) > 0 {
+		if err := txn.Prefetch(store.Rows, keys); err != nil {
+			return err
+		}
+	}
+	c := &commit{before: f.generation.State(), after: new(store.State)}
+	*c.after = *c.before
+	moved := false
+	for _, d := range deliveries {
+		if err := c.add(txn, d); err != nil {
+			return err
+		}
+		moved = moved || d.Next != f.marks[d.Partition].next
+		f.marks[d.Partition].advance(&d.Batch)
+	}
+	f.stamp(c.after)
+
+	if moved || c.after.Inexact != c.before.Inexact {
+		if err := txn.Commit(c.after); err != nil {
+			return errors.Join(err, overflow)
+		}
+	} else {
+		f.generation.Confirm(c.after)
+	}
+	for _, d := range deliveries {
+		f.progress.advance(&d.Batch, len(d.updates)+int(d.keyless))
+	}
+	f.watchers.publish(c)
+	f.settle()
+	return overflow
+}
+
+// add folds one delivery into the transaction and the commit's state.
+func (c *commit) add(txn *store.Txn, d *delivery) error {
+	batch := appliedBatch{d.Partition, d.Next, d.Checkpoint, d.Exact, make([]rawChange, 0, len(d.updates))}
+	for _, u := range d.updates {
+		old, err := txn.Get(store.Rows, u.key)
+		if err != nil {
+			return err
+		}
+		merged := u.cell
+		if old != nil {
+			merged = cell.Merge(make([]byte, 0, len(u.cell)), old, u.cell)
+		}
+		txn.Set(store.Rows, u.key, merged)
+		c.after.Add(old, -1)
+		c.after.Add(merged, 1)
+		if !cell.SameRow(old, merged) {
+			batch.changes = append(batch.changes, rawChange{u.key, old, merged, cell.Cell(u.cell).ID().Offset})
+			c.size += len(u.key) + len(old) + len(merged) + updateOverhead
+		}
+	}
+	c.after.Keyless += d.keyless
+	c.batches, c.size = append(c.batches, batch), c.size+updateOverhead
+	return nil
+}
+
+// stamp writes the follower's marks into a state.
+func (f *follower) stamp(state *store.State) {
+	inexact, unheard := false, false
+	asOf := time.Now()
+	for partition := range f.marks {
+		m := &f.marks[partition]
+		if !m.heard {
+			unheard, asOf = true, time.Time{}
+			continue
+		}
+		if m.next != state.Position.Offset(partition) || m.checkpoint != state.Position.Checkpoint(partition) {
+			state.Position = state.Position.With(partition, m.next, m.checkpoint)
+		}
+		if f.goal.reachedBy(partition, m) && f.goal.asOf.After(m.asOf) {
+			m.asOf = f.goal.asOf
+		}
+		if inexact = inexact || !m.exact; m.asOf.Before(asOf) {
+			asOf = m.asOf
+		}
+	}
+	state.Inexact = inexact || unheard && state.Inexact
+	// A stored time is from an earlier run, and the clock may have been set back.
+	if !asOf.IsZero() && (asOf.After(state.AsOf) || state.AsOf.After(time.Now())) {
+		state.AsOf = asOf
+	}
+}

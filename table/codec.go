@@ -1,0 +1,69 @@
+package table
+
+import (
+	"bytes"
+	"encoding/binary"
+	"encoding/json"
+	"fmt"
+)
+
+// Codec converts between values and their bytes in the log. It must be safe for
+// concurrent use. It never sees a tombstone.
+type Codec[V any] interface {
+	// Encode returns a value's bytes. A nil result is stored as an empty value.
+	Encode(value V) ([]byte, error)
+	// Decode must not change data, and must copy what it keeps of it.
+	Decode(data []byte) (V, error)
+}
+
+// Bytes returns the codec that leaves values as they are.
+func Bytes() Codec[[]byte] { return bytesCodec{} }
+
+// String returns the codec for text. It keeps any bytes, UTF-8 or not.
+func String() Codec[string] { return stringCodec{} }
+
+// Int32 returns the codec for four big-endian bytes, as in Kafka's
+// IntegerSerializer and Pulsar's Schema.INT32.
+func Int32() Codec[int32] { return intCodec[int32]{4} }
+
+// Int64 returns the codec for eight big-endian bytes, as in Kafka's
+// LongSerializer and Pulsar's Schema.INT64.
+func Int64() Codec[int64] { return intCodec[int64]{8} }
+
+// JSON returns the codec of package encoding/json.
+func JSON[V any]() Codec[V] { return jsonCodec[V]{} }
+
+type bytesCodec struct{}
+
+func (bytesCodec) Encode(value []byte) ([]byte, error) { return value, nil }
+func (bytesCodec) Decode(data []byte) ([]byte, error)  { return bytes.Clone(data), nil }
+
+type stringCodec struct{}
+
+func (stringCodec) Encode(value string) ([]byte, error) { return []byte(value), nil }
+func (stringCodec) Decode(data []byte) (string, error)  { return string(data), nil }
+
+type intCodec[V int32 | int64] struct{ size int }
+
+func (c intCodec[V]) Encode(value V) ([]byte, error) {
+	return binary.BigEndian.AppendUint64(nil, uint64(value))[8-c.size:], nil
+}
+
+func (c intCodec[V]) Decode(data []byte) (V, error) {
+	if len(data) != c.size {
+		return 0, fmt.Errorf("a %d-bit integer has %d bytes and this value has %d; use the codec that wrote it", 8*c.size, c.size, len(data))
+	}
+	var padded [8]byte
+	copy(padded[8-c.size:], data)
+	return V(binary.BigEndian.Uint64(padded[:])), nil
+}
+
+type jsonCodec[V any] struct{}
+
+func (jsonCodec[V]) Encode(value V) ([]byte, error) { return json.Marshal(value) }
+
+func (jsonCodec[V]) Decode(data []byte) (V, error) {
+	var value V
+	err := json.Unmarshal(data, &value)
+	return value, err
+}

@@ -1,0 +1,63 @@
+package table
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/tabled/tabled/log"
+)
+
+// Calls also return the errors of package log, such as [log.ErrClosed] once a
+// view is closed.
+var (
+	// ErrNotReady means that the view has not finished its first load.
+	ErrNotReady = errors.New("the view is still loading")
+	// ErrBehind means that the view did not reach a position in time, or is
+	// older than [Options.MaxStaleness].
+	ErrBehind = errors.New("the view is behind the log")
+)
+
+// KeyError means that one key's value cannot be read. Other keys are not
+// affected, and a later write of this one replaces it.
+type KeyError struct {
+	Key string
+	// Version names the record that cannot be read.
+	Version log.EventID
+	Err     error
+}
+
+func (e *KeyError) Error() string {
+	return fmt.Sprintf("key %.200q at version %v: %v", e.Key, e.Version, e.Err)
+}
+
+func (e *KeyError) Unwrap() error { return e.Err }
+
+// LagError ends a watch that fell further behind the view than
+// [WatchOptions.BufferBytes].
+type LagError struct {
+	// Resume is the position after the last change that was delivered. Pass it
+	// as [WatchOptions.From] to go on.
+	Resume log.Position
+}
+
+func (e *LagError) Error() string {
+	return "the watch fell too far behind; resume it from " + e.Resume.String()
+}
+
+// PartialError means that a patch over several partitions was stored in some of
+// them and not, or not surely, in the others. It matches
+// [log.ErrUnknownOutcome], since the patch is neither stored nor absent.
+type PartialError struct {
+	// Stored are the keys that were surely written.
+	Stored []string
+	// Err is why the others were not.
+	Err error
+}
+
+func (e *PartialError) Error() string {
+	return fmt.Sprintf("only %d keys of the patch are surely stored; send it again: %v", len(e.Stored), e.Err)
+}
+
+func (e *PartialError) Unwrap() []error { return []error{e.Err, log.ErrUnknownOutcome} }
+
+var errClosed = fmt.Errorf("the view is %w", log.ErrClosed)

@@ -1,0 +1,84 @@
+package table
+
+import (
+	"context"
+	"sync"
+
+	"github.com/tabled/tabled/log"
+)
+
+// inboxBytes bounds what is read ahead of the commits, and so one commit too.
+const inboxBytes = 4 << 20
+
+// A record costs about this much memory beyond its bytes, on its way to a listener.
+const updateOverhead = 128
+
+// delivery is a batch that was copied for the follower.
+type delivery struct {
+	log.Batch // without its records
+	updates   []update
+	keyless   int64
+	size      int
+}
+
+// update is one record as a cell.
+type update struct {
+	key  string
+	cell []byte
+}
+
+func newDelivery(b *log.Batch) *delivery {
+	d := &delivery{Batch: *b, updates: make([]update, 0, len(b.Records)), size: updateOverhead}
+	d.Records = nil
+	for i := range b.Records {
+		// Each cell has memory of its own, so that a watcher that keeps one does
+		// not keep the batch.
+		r := &b.Records[i]
+		key, c := appendCell(make([]byte, 0, len(r.Value)+24), b.Partition, r)
+		if key == nil {
+			d.keyless++
+			continue
+		}
+		d.updates = append(d.updates, update{string(key), c})
+		d.size += len(key) + len(c) + updateOverhead
+	}
+	return d
+}
+
+// inbox carries batches from the log's goroutines to the follower, which takes
+// all that have gathered as one commit.
+type inbox struct {
+	filled  chan struct{}
+	emptied signal
+
+	mu    sync.Mutex
+	queue []*delivery
+	size  int
+}
+
+func (in *inbox) put(ctx context.Context, d *delivery) error {
+	in.mu.Lock()
+	for in.size >= inboxBytes {
+		emptied := in.emptied.next()
+		in.mu.Unlock()
+		select {
+		case <-emptied:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+		in.mu.Lock()
+	}
+	in.queue, in.size = append(in.queue, d), in.size+d.size
+	in.mu.Unlock()
+	nudge(in.filled)
+	return nil
+}
+
+func (in *inbox) take() []*delivery {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	queue := in.queue
+	in.queue, in.size = nil, 0
+	in.emptied.fire()
+	return queue
+}

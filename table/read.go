@@ -1,0 +1,153 @@
+package table
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/tabled/tabled/internal/cell"
+	"github.com/tabled/tabled/internal/store"
+	"github.com/tabled/tabled/log"
+)
+
+// Row is a key and its value, with the metadata of the record that set it.
+type Row[V any] struct {
+	Key   string
+	Value V
+	// Version is the record's partition and offset.
+	Version log.EventID
+	Time    time.Time
+	Headers []log.Header
+}
+
+// Len returns the exact number of rows, in constant time.
+func (v *View[V]) Len() (int, error) {
+	g, err := v.engine.readable()
+	if err != nil {
+		return 0, err
+	}
+	return int(g.State().Rows), nil
+}
+
+// IsEmpty reports whether the table has no rows.
+func (v *View[V]) IsEmpty() (bool, error) {
+	n, err := v.Len()
+	return n == 0 && err == nil, err
+}
+
+// Contains reports whether the table has a key. It does not decode the value.
+func (v *View[V]) Contains(key string) (bool, error) {
+	c, err := v.engine.lookup(key)
+	return c.Live(), err
+}
+
+// Get returns a key's value, and whether the table has the key. A value that
+// cannot be decoded gives a [*KeyError].
+func (v *View[V]) Get(key string) (value V, ok bool, err error) {
+	c, err := v.engine.lookup(key)
+	if !c.Live() {
+		return value, false, err
+	}
+	value, err = v.value(key, c)
+	return value, err == nil, err
+}
+
+// Row is [View.Get] with the record's metadata.
+func (v *View[V]) Row(key string) (row Row[V], ok bool, err error) {
+	c, err := v.engine.lookup(key)
+	if !c.Live() {
+		return row, false, err
+	}
+	row, err = v.row(key, c)
+	return row, err == nil, err
+}
+
+// GetMany returns the rows of those keys that the table has, all as of one
+// moment.
+func (v *View[V]) GetMany(keys ...string) (map[string]Row[V], error) {
+	snapshot, err := v.engine.snapshot()
+	if err != nil {
+		return nil, err
+	}
+	defer snapshot.Close()
+	rows := make(map[string]Row[V], len(keys))
+	for _, key := range keys {
+		c, err := snapshot.Get(store.Rows, key)
+		if err == nil && cell.Cell(c).Live() {
+			rows[key], err = v.row(key, c)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return rows, nil
+}
+
+// value decodes a live cell.
+func (v *View[V]) value(key string, c cell.Cell) (V, error) {
+	var zero V
+	data, failed := c.Payload()
+	if failed {
+		return zero, &KeyError{key, c.ID(), errors.New(string(data))}
+	}
+	value, err := v.codec.Decode(data)
+	if err != nil {
+		return zero, &KeyError{key, c.ID(), fmt.Errorf("decode the value: %w", err)}
+	}
+	return value, nil
+}
+
+// row decodes a cell. It returns the key and the metadata with an error too,
+// and for a tombstone.
+func (v *View[V]) row(key string, c cell.Cell) (row Row[V], err error) {
+	source := c.Source()
+	for i, h := range source.Headers {
+		source.Headers[i].Value = bytes.Clone(h.Value)
+	}
+	row = Row[V]{Key: key, Version: source.ID, Time: source.Time, Headers: source.Headers}
+	if source.Value != nil {
+		row.Value, err = v.value(key, c)
+	}
+	return row, err
+}
+
+// readable returns the generation that answers plain reads.
+func (e *engine) readable() (*store.Generation, error) {
+	c := e.condition.Load()
+	switch {
+	case c.ended != nil:
+		return nil, c.ended
+	case !c.ready:
+		return nil, ErrNotReady
+	}
+	if limit := e.opts.MaxStaleness; limit > 0 {
+		if asOf := c.generation.State().AsOf; time.Since(asOf) > limit {
+			return nil, c.explain(fmt.Errorf("%w: it was last current at %s, more than %v ago", ErrBehind, asOf.Format(time.RFC3339), limit))
+		}
+	}
+	return c.generation, nil
+}
+
+// onReadable calls fn with the generation that answers plain reads, and again
+// if a rebuild has just replaced that one.
+func onReadable[T any](e *engine, fn func(*store.Generation) (T, error)) (T, error) {
+	for {
+		g, err := e.readable()
+		if err != nil {
+			var zero T
+			return zero, err
+		}
+		if result, err := fn(g); !errors.Is(err, log.ErrClosed) {
+			return result, err
+		}
+	}
+}
+
+func (e *engine) lookup(key string) (cell.Cell, error) {
+	return onReadable(e, func(g *store.Generation) (cell.Cell, error) { return g.Get(store.Rows, key) })
+}
+
+func (e *engine) snapshot() (*store.Snapshot, error) {
+	return onReadable(e, (*store.Generation).Snapshot)
+}

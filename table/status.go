@@ -1,0 +1,208 @@
+package table
+
+import (
+	"errors"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/tabled/tabled/log"
+)
+
+// State is what a view is doing.
+type State string
+
+// The states of a view.
+const (
+	// StateLoading is before the view is ready. Reads fail with [ErrNotReady].
+	StateLoading State = "loading"
+	// StateReady means that the view follows its log.
+	StateReady State = "ready"
+	// StateStale means that the view cannot follow its log for now. It answers
+	// from what it has, and keeps trying.
+	StateStale State = "stale"
+	// StateRebuilding means that the view answers from rows that may be out of
+	// date, while it loads the table again.
+	StateRebuilding State = "rebuilding"
+	// StateFailed means that the first load failed or the log was closed.
+	StateFailed State = "failed"
+	// StateClosed is after [View.Close].
+	StateClosed State = "closed"
+)
+
+// Status describes a view at one moment.
+type Status struct {
+	// Name is the log's name.
+	Name  string `json:"name"`
+	State State  `json:"state"`
+	// Error is why the view is stale, rebuilding or failed.
+	Error string `json:"error,omitzero"`
+	// Since is when the view stopped following its log, if it has.
+	Since time.Time `json:"since,omitzero"`
+	// AsOf is the last time at which the view is known to have been current. It
+	// keeps up on an idle log too.
+	AsOf     time.Time    `json:"as_of,omitzero"`
+	Position log.Position `json:"position"`
+	Rows     int64        `json:"rows"`
+
+	// Progress is how much of the log a load has read, from 0 to 1.
+	Progress float64 `json:"progress"`
+	// Records counts the records that were read since the view started.
+	Records int64 `json:"records"`
+	// Keyless counts the records that were skipped for having no key.
+	Keyless int64 `json:"keyless"`
+	// TwoSources counts the keys that have a second source, such as a value in
+	// another partition. The view's promises do not cover them.
+	TwoSources int64 `json:"two_sources"`
+	// Rebuilds counts the times that the view had to load the table again,
+	// since it started.
+	Rebuilds  int   `json:"rebuilds"`
+	DiskBytes int64 `json:"disk_bytes"`
+
+	Partitions []PartitionStatus `json:"partitions"`
+	Warnings   []log.Warning     `json:"warnings,omitempty"`
+}
+
+// PartitionStatus describes how far one partition has been read.
+type PartitionStatus struct {
+	Partition int `json:"partition"`
+	// Next is the offset of the next record to read.
+	Next log.Offset `json:"next"`
+	// End is the partition's end as last seen.
+	End log.Offset `json:"end"`
+	// Lag is about how many records lie between the two. Compaction and offsets
+	// that are not integers make it an estimate, but zero means none.
+	Lag int64 `json:"lag"`
+	// Progress is as in [Status].
+	Progress float64 `json:"progress"`
+}
+
+// Status describes the view. It works in every state, and never waits for the
+// log.
+func (v *View[V]) Status() Status { return v.engine.status() }
+
+func (e *engine) status() Status {
+	c := e.condition.Load()
+	s := Status{Name: c.info.Name, Since: c.since, Rebuilds: c.rebuilds, Warnings: slices.Clone(c.info.Warnings)}
+	var cause error
+	switch {
+	case errors.Is(c.ended, errClosed):
+		s.State = StateClosed
+	case c.ended != nil:
+		s.State, cause = StateFailed, c.ended
+	case !c.ready:
+		s.State, cause = StateLoading, c.trouble
+	case c.trouble != nil:
+		s.State, cause = StateStale, c.trouble
+	case c.stale != nil:
+		s.State, cause = StateRebuilding, c.stale
+	default:
+		s.State = StateReady
+	}
+	if cause != nil {
+		s.Error = cause.Error()
+	}
+	e.progress.describe(&s)
+	if s.State == StateReady {
+		s.Progress = 1
+	}
+	if c.ready {
+		state := c.generation.State()
+		s.Name, s.AsOf, s.Position, s.DiskBytes = state.Name, state.AsOf, state.Position, c.generation.DiskBytes()
+		s.Rows, s.Keyless, s.TwoSources = state.Rows, state.Keyless, state.Contested
+	}
+	return s
+}
+
+const progressEvery = 100 * time.Millisecond
+
+// reportProgress calls OnProgress until the view is ready.
+func (e *engine) reportProgress() {
+	ticker := time.NewTicker(progressEvery)
+	defer ticker.Stop()
+	defer close(e.reported)
+	for {
+		changed := e.changed.next()
+		if c := e.condition.Load(); c.ready || c.ended != nil {
+			e.opts.OnProgress(e.status())
+			return
+		}
+		select {
+		case <-changed:
+		case <-ticker.C:
+			e.opts.OnProgress(e.status())
+		}
+	}
+}
+
+// progress tracks the read that is under way.
+type progress struct {
+	records    atomic.Int64
+	partitions atomic.Pointer[[]partitionProgress]
+}
+
+type partitionProgress struct {
+	mu               sync.Mutex
+	start, next, end log.Offset
+	records          int64
+}
+
+func (p *progress) reset(info log.Info, from, end log.Position) {
+	partitions := make([]partitionProgress, info.Partitions)
+	for i := range partitions {
+		partitions[i].start, partitions[i].next, partitions[i].end = from.Offset(i), from.Offset(i), end.Offset(i)
+	}
+	var s Status
+	p.describe(&s)
+	p.partitions.Store(&partitions)
+	p.records.Store(s.Records)
+}
+
+func (p *progress) advance(b *log.Batch, records int) {
+	partition := &(*p.partitions.Load())[b.Partition]
+	partition.mu.Lock()
+	defer partition.mu.Unlock()
+	partition.next, partition.records = b.Next, partition.records+int64(records)
+	if b.End.Compare(partition.end) > 0 {
+		partition.end = b.End
+	}
+}
+
+func (p *progress) describe(s *Status) {
+	s.Records, s.Partitions = p.records.Load(), []PartitionStatus{}
+	partitions := p.partitions.Load()
+	if partitions == nil {
+		return
+	}
+	for i := range *partitions {
+		partition := &(*partitions)[i]
+		partition.mu.Lock()
+		status := PartitionStatus{Partition: i, Next: partition.next, End: partition.end, Lag: distance(partition.next, partition.end), Progress: 1}
+		done := max(distance(partition.start, partition.next), partition.records)
+		s.Records += partition.records
+		partition.mu.Unlock()
+		if status.Lag > 0 {
+			status.Progress = float64(done) / float64(done+status.Lag)
+		}
+		s.Partitions = append(s.Partitions, status)
+		s.Progress += status.Progress / float64(len(*partitions))
+	}
+}
+
+// distance estimates the records from one offset to another. Where offsets have
+// levels, it counts the entries of the last ledger.
+func distance(from, to log.Offset) int64 {
+	if from.Compare(to) >= 0 {
+		return 0
+	}
+	fromLedger, fromEntry, fromIndex := from.Parts()
+	toLedger, toEntry, toIndex := to.Parts()
+	switch {
+	case fromLedger != toLedger:
+		return toEntry + 1
+	case fromEntry != toEntry:
+		return toEntry - fromEntry
+	}
+	return toIndex - fromIndex
+}

@@ -1,0 +1,87 @@
+package table
+
+import (
+	"context"
+	"errors"
+
+	"github.com/tabled/tabled/log"
+)
+
+// View is a table of the latest value of each key in a log. It is safe for
+// concurrent use.
+type View[V any] struct {
+	engine *engine
+	codec  Codec[V]
+}
+
+// Open returns a view that holds every write that was acknowledged before the
+// call. ctx bounds the wait, not the view's life: close the view, and then the
+// log, which the view does not own.
+func Open[V any](ctx context.Context, lg log.Log, codec Codec[V], opts Options) (*View[V], error) {
+	v, err := Start(ctx, lg, codec, opts)
+	if err != nil {
+		return nil, err
+	}
+	if err := v.Ready(ctx); err != nil {
+		return nil, errors.Join(err, v.Close())
+	}
+	return v, nil
+}
+
+// Start is [Open] without the wait. Until [View.Ready] would return, reads fail
+// with [ErrNotReady].
+func Start[V any](ctx context.Context, lg log.Log, codec Codec[V], opts Options) (*View[V], error) {
+	if lg == nil || codec == nil {
+		return nil, errors.New("a view needs a log and a codec, such as table.Bytes()")
+	}
+	e, err := startEngine(ctx, lg, opts)
+	if err != nil {
+		return nil, err
+	}
+	return &View[V]{e, codec}, nil
+}
+
+// Ready waits until the view has caught up for the first time, or has failed
+// to. A first load gives up when the log stays out of reach for 15 seconds.
+func (v *View[V]) Ready(ctx context.Context) error {
+	if err := v.engine.waitReady(ctx); err != nil {
+		return err
+	}
+	select {
+	case <-v.engine.reported:
+	case <-ctx.Done():
+	}
+	return nil
+}
+
+// Position returns how far the view has read. It covers every row that a read
+// has returned before the call. It is zero until the view is ready.
+func (v *View[V]) Position() log.Position {
+	if c := v.engine.condition.Load(); c.ready && c.generation != nil {
+		return c.generation.State().Position
+	}
+	return log.Position{}
+}
+
+// WaitFor waits until the view has reached a position, such as that of a write.
+// Reads after it see that write or a later one.
+//
+// If ctx ends first, the error matches both [ErrBehind] and the context's. With
+// a context that has already ended, WaitFor checks without waiting. A position
+// of another log, or of an earlier topic of the same name, gives [log.ErrStale].
+func (v *View[V]) WaitFor(ctx context.Context, position log.Position) error {
+	return v.engine.waitFor(ctx, position)
+}
+
+// Refresh waits until the view holds every write that was acknowledged before
+// the call, by any process.
+func (v *View[V]) Refresh(ctx context.Context) error { return v.engine.refresh(ctx) }
+
+// Close stops the view, saves its state and ends its watches. It is safe at any
+// moment, more than once, and from a listener. It does not wait for a listener's
+// function that is running.
+func (v *View[V]) Close() error { return <-v.CloseAsync() }
+
+// CloseAsync starts [View.Close]. The channel gets its result, and need not be
+// read.
+func (v *View[V]) CloseAsync() <-chan error { return v.engine.close() }

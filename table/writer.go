@@ -1,0 +1,189 @@
+package table
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/tabled/tabled/log"
+)
+
+// WriterOptions configure a [Writer]. The zero value works.
+type WriterOptions struct {
+	// PartitionRefresh is how long the writer trusts what it knows of the log's
+	// partitions and limits. Zero means one minute.
+	PartitionRefresh time.Duration
+}
+
+// Writer writes to a table's log. It is safe for concurrent use, and needs no
+// closing.
+//
+// A write returns once the log has stored it, with a position to pass to
+// [View.WaitFor]. Any error but [log.ErrUnknownOutcome] means that nothing was
+// stored.
+type Writer[V any] struct {
+	log   log.Log
+	codec Codec[V]
+	opts  WriterOptions
+	known atomic.Pointer[knownInfo]
+}
+
+type knownInfo struct {
+	log.Info
+	expires time.Time
+}
+
+// Patch is a change to several keys. Other keys stay as they are.
+type Patch[V any] struct {
+	// Set holds the keys to add or replace.
+	Set map[string]V
+	// Delete holds the keys to remove. None may be in Set.
+	Delete []string
+}
+
+// NewWriter returns a writer to a log.
+func NewWriter[V any](lg log.Log, codec Codec[V], opts WriterOptions) *Writer[V] {
+	return &Writer[V]{log: lg, codec: codec, opts: opts}
+}
+
+// Put sets a key.
+func (w *Writer[V]) Put(ctx context.Context, key string, value V) (log.Position, error) {
+	record, err := w.record(key, value)
+	if err != nil {
+		return log.Position{}, err
+	}
+	return w.write(ctx, []log.Record{record})
+}
+
+// Delete removes a key, whether or not the table has it.
+func (w *Writer[V]) Delete(ctx context.Context, key string) (log.Position, error) {
+	return w.write(ctx, []log.Record{{Key: []byte(key)}})
+}
+
+// Patch sets and removes keys. It is atomic in each partition, and so wholly
+// atomic in a table of one. If it is stored in some partitions only, the error
+// is a [*PartialError]. An empty patch writes nothing.
+func (w *Writer[V]) Patch(ctx context.Context, patch Patch[V]) (log.Position, error) {
+	records, err := w.records(patch)
+	if err != nil {
+		return log.Position{}, err
+	}
+	return w.write(ctx, records)
+}
+
+func (w *Writer[V]) record(key string, value V) (log.Record, error) {
+	data, err := w.codec.Encode(value)
+	if err != nil {
+		return log.Record{}, fmt.Errorf("%w: encode the value of key %.200q: %w", log.ErrRefused, key, err)
+	}
+	if data == nil {
+		data = []byte{} // nil would be a tombstone
+	}
+	return log.Record{Key: []byte(key), Value: data}, nil
+}
+
+func (w *Writer[V]) records(patch Patch[V]) ([]log.Record, error) {
+	records := make([]log.Record, 0, len(patch.Set)+len(patch.Delete))
+	for _, key := range slices.Sorted(maps.Keys(patch.Set)) {
+		record, err := w.record(key, patch.Set[key])
+		if err != nil {
+			return nil, err
+		}
+		records = append(records, record)
+	}
+	for _, key := range patch.Delete {
+		if _, set := patch.Set[key]; set {
+			return nil, fmt.Errorf("%w: the patch both sets and deletes key %.200q; choose one", log.ErrRefused, key)
+		}
+		records = append(records, log.Record{Key: []byte(key)})
+	}
+	return records, nil
+}
+
+// info describes the log, as of the refresh interval at worst.
+func (w *Writer[V]) info(ctx context.Context) (*log.Info, error) {
+	if known := w.known.Load(); known != nil && time.Now().Before(known.expires) {
+		return &known.Info, nil
+	}
+	info, err := w.log.Info(ctx)
+	if err != nil {
+		return nil, err
+	}
+	known := &knownInfo{info, time.Now().Add(cmp.Or(w.opts.PartitionRefresh, defaultPartitionRefresh))}
+	w.known.Store(known)
+	return &known.Info, nil
+}
+
+// write stores records as one batch in each partition.
+func (w *Writer[V]) write(ctx context.Context, records []log.Record) (position log.Position, err error) {
+	defer func() {
+		if err != nil {
+			w.known.Store(nil) // the log may have changed, or be mended before a retry
+		}
+	}()
+	info, err := w.info(ctx)
+	if err != nil {
+		return log.Position{}, err
+	}
+	batches := map[int][]log.Record{}
+	for _, r := range records {
+		partition := w.log.Route(string(r.Key), info.Partitions)
+		batches[partition] = append(batches[partition], r)
+	}
+	for partition, batch := range batches {
+		if err := info.Validate(partition, batch); err != nil {
+			return log.Position{}, err
+		}
+	}
+	return w.appendAll(ctx, log.Start(info.ID), batches)
+}
+
+// appendAll appends to the partitions at once, and adds them to position.
+func (w *Writer[V]) appendAll(ctx context.Context, position log.Position, batches map[int][]log.Record) (log.Position, error) {
+	var (
+		appends  sync.WaitGroup
+		mu       sync.Mutex
+		stored   []int
+		failures []error
+	)
+	for partition, batch := range batches {
+		appendOne := func() {
+			id, err := w.log.Append(ctx, partition, batch, nil)
+			mu.Lock()
+			defer mu.Unlock()
+			if err != nil {
+				failures = append(failures, err)
+				return
+			}
+			position, stored = position.With(partition, id.Offset.Next(), ""), append(stored, partition)
+		}
+		if len(batches) == 1 {
+			appendOne()
+		} else {
+			appends.Go(appendOne)
+		}
+	}
+	appends.Wait()
+	if len(failures) == 0 {
+		return position, nil
+	}
+	// One failure tells the cause, unless another leaves the outcome open.
+	err := failures[max(0, slices.IndexFunc(failures, func(err error) bool { return errors.Is(err, log.ErrUnknownOutcome) }))]
+	if len(stored) == 0 {
+		return log.Position{}, err
+	}
+	partial := &PartialError{Err: err}
+	for _, partition := range stored {
+		for _, r := range batches[partition] {
+			partial.Stored = append(partial.Stored, string(r.Key))
+		}
+	}
+	slices.Sort(partial.Stored)
+	return position, partial
+}
