@@ -1,0 +1,111 @@
+// Package jsonl reads and writes rows as JSON Lines, {"key":"a","value":"1"},
+// without losing a byte. A null value is a tombstone. Bytes that are not UTF-8
+// go in base64, under the field's name with "_base64" added.
+package jsonl
+
+import (
+	"encoding/base64"
+	"fmt"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/tabled/tabled/log"
+	"github.com/tabled/tabled/table"
+)
+
+const timeLayout = "2006-01-02T15:04:05.000Z"
+
+// AppendRow appends a line with the row's key and value.
+func AppendRow(dst []byte, row table.Row[[]byte]) []byte {
+	return append(openRow(dst, row), "}\n"...)
+}
+
+// AppendRowWithMetadata appends a line that also has the row's version, and
+// the time and headers of its record.
+func AppendRowWithMetadata(dst []byte, row table.Row[[]byte]) []byte {
+	dst = fmt.Appendf(openRow(dst, row), `,"version":"%s","time":"%s","headers":[`, row.Version, row.Time.UTC().Format(timeLayout))
+	for i, header := range row.Headers {
+		if i > 0 {
+			dst = append(dst, ',')
+		}
+		dst = append(openPair(dst, header.Key, header.Value), '}')
+	}
+	return append(dst, "]}\n"...)
+}
+
+// AppendChange appends the line for one event of a watch.
+func AppendChange(dst []byte, change table.Change[[]byte]) []byte {
+	switch change.Kind {
+	case table.Existing:
+		return AppendRow(dst, change.Row)
+	case table.CaughtUp:
+		dst = append(dst, `{"caught_up":true`...)
+	case table.Put:
+		dst = openRow(dst, change.Row)
+	case table.Delete:
+		dst = openPair(dst, change.Key, nil)
+	}
+	return closeAt(dst, change.Position)
+}
+
+func closeAt(dst []byte, position log.Position) []byte {
+	dst = append(append(dst, `,"position":"`...), position.String()...)
+	return append(dst, "\"}\n"...)
+}
+
+// openRow never writes null: a row that exists has a value, however empty.
+func openRow(dst []byte, row table.Row[[]byte]) []byte {
+	if row.Value == nil {
+		row.Value = []byte{}
+	}
+	return openPair(dst, row.Key, row.Value)
+}
+
+func openPair(dst []byte, key string, value []byte) []byte {
+	dst = appendField(append(dst, '{'), "key", []byte(key))
+	if value == nil {
+		return append(dst, `,"value":null`...)
+	}
+	return appendField(append(dst, ','), "value", value)
+}
+
+func appendField(dst []byte, name string, data []byte) []byte {
+	dst = append(append(dst, '"'), name...)
+	if utf8.Valid(data) {
+		dst = appendEscaped(append(dst, `":"`...), data)
+	} else {
+		dst = base64.StdEncoding.AppendEncode(append(dst, `_base64":"`...), data)
+	}
+	return append(dst, '"')
+}
+
+// appendEscaped escapes more than JSON asks: all that a terminal would obey,
+// or a reader of lines would split at.
+func appendEscaped(dst, text []byte) []byte {
+	start := 0
+	for i := 0; i < len(text); {
+		if c := text[i]; c >= ' ' && c <= '~' && c != '"' && c != '\\' {
+			i++
+			continue
+		}
+		r, width := utf8.DecodeRune(text[i:])
+		dst = append(dst, text[start:i]...)
+		switch {
+		case r == '"' || r == '\\':
+			dst = append(dst, '\\', byte(r))
+		case r == '\n':
+			dst = append(dst, `\n`...)
+		case r == '\r':
+			dst = append(dst, `\r`...)
+		case r == '\t':
+			dst = append(dst, `\t`...)
+		case unicode.IsControl(r) || r == '\u2028' || r == '\u2029':
+			dst = fmt.Appendf(dst, `\u%04x`, r)
+		default:
+			dst = append(dst, text[i:i+width]...)
+		}
+		i += width
+		start = i
+	}
+	return append(dst, text[start:]...)
+}
