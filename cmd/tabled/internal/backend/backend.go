@@ -1,0 +1,46 @@
+// Package backend turns the value of --log into a catalog. It is the one
+// package of the command that knows the backends.
+package backend
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"github.com/tabled/tabled/internal/catalog"
+)
+
+var (
+	urlPattern = regexp.MustCompile(`^([A-Za-z][A-Za-z0-9+._-]*)://`)
+	// An address without its scheme, or with a slash too few, must not become a directory.
+	addressPattern = regexp.MustCompile(`^([\w.-]+:\d+(,|$)|(?i:kafka|pulsar|https?):)`)
+)
+
+// Open returns the catalog at where, a directory or a URL, without touching
+// it. Views persist under stateDir, or in the backend's usual place if that is
+// empty. No error repeats a URL, which may hold a secret.
+func Open(where, stateDir string) (catalog.Catalog, error) {
+	if match := urlPattern.FindStringSubmatch(where); match != nil {
+		switch scheme := strings.ToLower(match[1]); scheme {
+		case "kafka":
+			cluster, err := parseKafka(where[len(match[0]):])
+			if err != nil {
+				return nil, fmt.Errorf("--log: %w; write kafka://host:port[,host:port]", err)
+			}
+			return catalog.NewLocal(cluster, stateDir), nil
+		default:
+			return nil, fmt.Errorf("--log: %s:// is not supported; give a directory or kafka://host:port", scheme)
+		}
+	}
+	if where == "" {
+		return nil, errors.New("--log is empty; give a directory or kafka://host:port")
+	}
+	if _, err := os.Stat(where); err != nil && addressPattern.MatchString(where) {
+		return nil, errors.New("--log looks like an address; write kafka://host:port for a broker, or start a directory's name with \"./\"")
+	}
+	return catalog.NewLocal(&directory{root: where}, cmp.Or(stateDir, filepath.Join(where, viewsDir))), nil
+}

@@ -1,0 +1,131 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/tabled/tabled/internal/catalog"
+	"github.com/tabled/tabled/internal/jsonl"
+	"github.com/tabled/tabled/log"
+)
+
+func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"tabled": main}) }
+
+func TestScripts(t *testing.T) {
+	testscript.Run(t, testscript.Params{
+		Dir: "testdata",
+		Setup: func(env *testscript.Env) error {
+			// The race detector otherwise sleeps for a second at each exit.
+			env.Setenv("GORACE", "atexit_sleep_ms=0")
+			listener, err := net.Listen("tcp", "127.0.0.1:0")
+			if err != nil {
+				return err
+			}
+			env.Setenv("CLOSED_PORT", listener.Addr().String())
+			return listener.Close()
+		},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){
+			"exits": exits, "keep": keep, "await": await, "rows": rows,
+		},
+	})
+}
+
+// exits STATUS ARG... runs tabled, and checks its exit status.
+func exits(ts *testscript.TestScript, _ bool, args []string) {
+	var exit *exec.ExitError
+	if err := ts.Exec("tabled", args[1:]...); !errors.As(err, &exit) || strconv.Itoa(exit.ExitCode()) != args[0] {
+		ts.Fatalf("got %v, want exit status %s", err, args[0])
+	}
+}
+
+// keep NAME puts the last standard output into a variable.
+func keep(ts *testscript.TestScript, _ bool, args []string) {
+	ts.Setenv(args[0], strings.TrimSpace(ts.ReadFile("stdout")))
+}
+
+// await FILE PATTERN waits for a command in the background to write to a file.
+func await(ts *testscript.TestScript, _ bool, args []string) {
+	pattern := regexp.MustCompile(args[1])
+	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
+		if data, err := os.ReadFile(ts.MkAbs(args[0])); err == nil && pattern.Match(data) {
+			return
+		}
+	}
+	ts.Fatalf("%s never matched %s", args[0], args[1])
+}
+
+// rows FILE COUNT SIZE appends COUNT rows, with values of SIZE bytes, to a file.
+func rows(ts *testscript.TestScript, _ bool, args []string) {
+	count, err := strconv.Atoi(args[1])
+	ts.Check(err)
+	size, err := strconv.Atoi(args[2])
+	ts.Check(err)
+	data, _ := os.ReadFile(ts.MkAbs(args[0]))
+	for i := range count {
+		data = fmt.Appendf(data, "{\"key\":\"k%06d\",\"value\":\"%s\"}\n", i, strings.Repeat("v", size))
+	}
+	ts.Check(os.WriteFile(ts.MkAbs(args[0]), data, 0o600))
+}
+
+func TestPrintable(t *testing.T) {
+	if got, want := printable("é\ufffd\t\n\x1b[2J\r\u009b\xff"), "é\ufffd\t\n"+`\x1b[2J\r\u009b\xff`; got != want {
+		t.Errorf("printable = %q, want %q", got, want)
+	}
+}
+
+func TestProgressShowsOnlyForLongWork(t *testing.T) {
+	draw := func(work time.Duration, done func() float64) string {
+		var out bytes.Buffer
+		synctest.Test(t, func(*testing.T) {
+			stop := drawProgress(&out, "loading users", done)
+			time.Sleep(work)
+			stop()
+		})
+		return out.String()
+	}
+	half := func() float64 { return 0.5 }
+	if got := draw(progressDelay/2, half); got != "" {
+		t.Errorf("quick work drew %q", got)
+	}
+	if got := draw(time.Second, half); !strings.Contains(got, "loading users  50%") || !strings.HasSuffix(got, " \r") {
+		t.Errorf("long work drew %q, want a bar at 50%% that is then erased", got)
+	}
+	if got := draw(time.Second, nil); !strings.Contains(got, "loading users") || !strings.HasSuffix(got, " \r") {
+		t.Errorf("work of unknown length drew %q, want a spinner that is then erased", got)
+	}
+}
+
+// failingLog takes every record, and then finds that it stored only one.
+type failingLog struct{ catalog.Writer }
+
+func (f failingLog) Pipeline(context.Context) catalog.Pipeline { return f }
+func (failingLog) Append(log.Record) error                     { return nil }
+func (failingLog) Close() (log.Position, error)                { return log.Position{}, log.ErrUnknownOutcome }
+func (failingLog) Stored() int64                               { return 1 }
+
+func TestImportDoesNotClaimWhatTheLogLost(t *testing.T) {
+	for _, last := range []string{"", "a bad line"} {
+		lines := jsonl.NewReader(strings.NewReader(strings.Repeat(`{"key":"a","value":"1"}`+"\n", 3) + last))
+		first, err := lines.Next()
+		if err != nil {
+			t.Fatal(err)
+		}
+		_, err = copyRecords(t.Context(), failingLog{}, first, lines)
+		if !errors.Is(err, log.ErrUnknownOutcome) || !strings.Contains(err.Error(), "1 of the 3 records through line 3") {
+			t.Errorf("with %q last: %v", last, err)
+		}
+	}
+}

@@ -1,0 +1,134 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/tabled/tabled/cmd/tabled/internal/backend"
+	"github.com/tabled/tabled/internal/catalog"
+	"github.com/tabled/tabled/internal/jsonl"
+)
+
+// app is what the commands share.
+type app struct {
+	stdin, stdout, stderr *os.File
+
+	where, stateDir string
+	catalog         catalog.Catalog
+}
+
+func (a *app) rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "tabled",
+		Short: "Read and write tables that are folded from a compacted log",
+		Long: `tabled reads and writes tables that are folded from a compacted log, in a
+directory or on Kafka.
+
+Every flag can also be set in the environment: --log as TABLED_LOG, and so on.
+The exit status is 0 for success, 1 for an absent key and 2 for any other error.`,
+		Example: `  tabled put users 42 alice
+  tabled get users 42
+  tabled --log kafka://localhost:9092 watch users`,
+		SilenceErrors: true,
+		SilenceUsage:  true,
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) (err error) {
+			if err := flagsFromEnvironment(cmd.Flags()); err != nil {
+				return err
+			}
+			a.catalog, err = backend.Open(a.where, a.stateDir)
+			return err
+		},
+	}
+	root.SetOut(a.stdout)
+	root.SetErr(a.stderr)
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		if unknown := new(pflag.NotExistError); errors.As(err, &unknown) && unknown.GetSpecifiedShortnames() != "" {
+			err = fmt.Errorf("%w; put -- before an argument that starts with a dash", err)
+		}
+		return fmt.Errorf("%w\nusage: %s", err, cmd.UseLine())
+	})
+	flags := root.PersistentFlags()
+	flags.StringVar(&a.where, "log", "./tabled-data", "`WHERE` the tables are: a directory, or kafka://host:port[,host:port]")
+	flags.StringVar(&a.stateDir, "state", "", "the `DIR` where views persist (default: in the log's directory, or temporary for a broker)")
+	root.AddCommand(
+		a.createCommand(), a.tablesCommand(),
+		a.putCommand(), a.deleteCommand(), a.patchCommand(),
+		a.getCommand(), a.scanCommand(), a.countCommand(), a.watchCommand(),
+		a.importCommand(), a.exportCommand(), a.compactCommand(), a.statusCommand(),
+	)
+	return root
+}
+
+func (a *app) close() error {
+	if a.catalog == nil {
+		return nil
+	}
+	return a.catalog.Close()
+}
+
+// load returns a table once it holds all that was written before the call.
+func (a *app) load(ctx context.Context, name string) (catalog.Reader, error) {
+	reader, err := a.catalog.Reader(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	defer a.showProgress("loading "+name, func() float64 {
+		status, err := reader.Status(ctx)
+		if err != nil {
+			return 0
+		}
+		return status.Progress
+	})()
+	return reader, reader.Ready(ctx)
+}
+
+// flagsFromEnvironment sets each flag that was not given from its TABLED_
+// variable, unless that is empty.
+func flagsFromEnvironment(flags *pflag.FlagSet) error {
+	var errs []error
+	flags.VisitAll(func(flag *pflag.Flag) {
+		variable := "TABLED_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
+		if value := os.Getenv(variable); value != "" && !flag.Changed && flag.Name != "help" {
+			if err := flags.Set(flag.Name, value); err != nil {
+				errs = append(errs, fmt.Errorf("%s: %w", variable, err))
+			}
+		}
+	})
+	return errors.Join(errs...)
+}
+
+// argsOfUse accepts as many arguments as a command's Use names.
+func argsOfUse(cmd *cobra.Command, args []string) error {
+	names := strings.Fields(cmd.Use)[1:]
+	switch {
+	case len(args) < len(names):
+		return fmt.Errorf("missing %s\nusage: %s", strings.Join(names[len(args):], " and "), cmd.UseLine())
+	case len(args) > len(names):
+		return fmt.Errorf("too many arguments; quote one that has spaces\nusage: %s", cmd.UseLine())
+	}
+	return nil
+}
+
+// keyFlag is --key-base64, which says how to read a KEY argument.
+type keyFlag struct{ isBase64 bool }
+
+func (k *keyFlag) register(cmd *cobra.Command) {
+	cmd.Flags().BoolVar(&k.isBase64, "key-base64", false, "KEY is in base64")
+}
+
+func (k *keyFlag) decode(arg string) (string, error) {
+	if !k.isBase64 {
+		return arg, nil
+	}
+	key, err := jsonl.DecodeBase64([]byte(arg))
+	if err != nil {
+		return "", fmt.Errorf("the key %.80q %w", arg, err)
+	}
+	return string(key), nil
+}

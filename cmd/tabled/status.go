@@ -1,0 +1,71 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tabled/tabled/table"
+)
+
+func (a *app) statusCommand() *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "status TABLE",
+		Short: "Describe a table, its partitions and the settings that endanger it",
+		Args:  argsOfUse,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			reader, err := a.load(cmd.Context(), args[0])
+			if err != nil {
+				return err
+			}
+			status, err := reader.Status(cmd.Context())
+			if err != nil {
+				return err
+			}
+			if asJSON {
+				return json.NewEncoder(output{a.stdout}).Encode(status)
+			}
+			return a.printStatus(status)
+		},
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	return cmd
+}
+
+func (a *app) printStatus(status table.Status) error {
+	var text strings.Builder
+	fmt.Fprintf(&text, "table\t%s\nstate\t%s\nrows\t%d\nposition\t%s\nrecords read\t%d\n",
+		status.Name, status.State, status.Rows, status.Position, status.Records)
+	for _, rare := range []struct {
+		label string
+		count int64
+	}{
+		{"records with no key", status.Keyless},
+		{"keys with two sources", status.TwoSources},
+		{"rebuilds", int64(status.Rebuilds)},
+	} {
+		if rare.count > 0 {
+			fmt.Fprintf(&text, "%s\t%d\n", rare.label, rare.count)
+		}
+	}
+	fmt.Fprintf(&text, "view on disk\t%.1f MiB\n", float64(status.DiskBytes)/(1<<20))
+	if status.Error != "" {
+		fmt.Fprintf(&text, "error\t%s\n", status.Error)
+	}
+	for _, warning := range status.Warnings {
+		fmt.Fprintf(&text, "warning\t%s\n", warning.Message)
+	}
+	text.WriteString("\npartition\tnext\tend\tlag\n")
+	for _, p := range status.Partitions {
+		fmt.Fprintf(&text, "%d\t%v\t%v\t%d\n", p.Partition, p.Next, p.End, p.Lag)
+	}
+	columns := tabwriter.NewWriter(output{a.stdout}, 0, 0, 2, ' ', 0)
+	if _, err := columns.Write([]byte(printable(text.String()))); err != nil {
+		return err
+	}
+	return columns.Flush()
+}

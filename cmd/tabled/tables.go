@@ -1,0 +1,22 @@
+package main
+
+import (
+	"strings"
+
+	"github.com/spf13/cobra"
+)
+
+func (a *app) tablesCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "tables",
+		Short: "List the tables",
+		Args:  argsOfUse,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			names, err := a.catalog.Tables(cmd.Context())
+			if err != nil || len(names) == 0 {
+				return err
+			}
+			return a.printLine(printable(strings.Join(names, "\n")))
+		},
+	}
+}

@@ -1,0 +1,58 @@
+package main
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tabled/tabled/internal/jsonl"
+	"github.com/tabled/tabled/table"
+)
+
+func (a *app) watchCommand() *cobra.Command {
+	var opts table.WatchOptions
+	cmd := &cobra.Command{
+		Use:   "watch TABLE",
+		Short: "Print the rows, then each change, until interrupted",
+		Long: `Print the rows as JSON Lines, then {"caught_up":true,"position":"..."}, then each
+change with its position, until interrupted. A null value is a delete.`,
+		Example: "  tabled --log kafka://localhost:9092 watch users --prefix 4",
+		Args:    argsOfUse,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			err := a.watch(cmd.Context(), args[0], opts)
+			select {
+			case <-cmd.Context().Done(): // a signal is the way to end a watch
+				return nil
+			default:
+				return err
+			}
+		},
+	}
+	cmd.Flags().StringVar(&opts.Prefix, "prefix", "", "only the keys that start with `P`")
+	return cmd
+}
+
+func (a *app) watch(ctx context.Context, name string, opts table.WatchOptions) error {
+	reader, err := a.load(ctx, name)
+	if err != nil {
+		return err
+	}
+	out := a.bufferedOutput()
+	var line []byte
+	for change, err := range reader.Watch(ctx, opts) {
+		if err != nil {
+			_ = out.Flush() // to end on a whole line
+			return err
+		}
+		line = jsonl.AppendChange(line[:0], change)
+		if _, err := out.Write(line); err != nil {
+			return err
+		}
+		if change.Kind != table.Existing && !change.More {
+			if err := out.Flush(); err != nil {
+				return err
+			}
+		}
+	}
+	return out.Flush()
+}

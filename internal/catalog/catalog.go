@@ -1,0 +1,72 @@
+// Package catalog gives the tables of one directory or cluster by name.
+//
+// Commands use a [Catalog], and so do not know whether the views run in their
+// own process, as those of [Local] do. A [Backend] supplies the logs.
+package catalog
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"regexp"
+
+	"github.com/tabled/tabled/log"
+	"github.com/tabled/tabled/table"
+)
+
+// Catalog is a set of named tables whose values are bytes. It is safe for
+// concurrent use. What it hands out lasts until it is closed.
+type Catalog interface {
+	// Tables returns the names of the tables, in order.
+	Tables(ctx context.Context) ([]string, error)
+	// Create makes a table, or fails with [log.ErrExists].
+	Create(ctx context.Context, name string, opts log.CreateOptions) error
+	// Reader returns a table that may still be loading, or fails with
+	// [log.ErrNotFound]. It changes nothing in the log.
+	Reader(ctx context.Context, name string) (Reader, error)
+	// Writer returns a table to write to. Only an embedded table is made if it
+	// is missing.
+	Writer(ctx context.Context, name string) (Writer, error)
+	// Compact compacts a table's log, or says why it cannot.
+	Compact(ctx context.Context, name string) error
+	// Close releases every table, and removes temporary state.
+	Close() error
+}
+
+// Reader reads one table. Its methods are those of [table.View], each with a
+// context so that the view can be in another process.
+type Reader interface {
+	Ready(ctx context.Context) error
+	WaitFor(ctx context.Context, position log.Position) error
+	Status(ctx context.Context) (table.Status, error)
+	Len(ctx context.Context) (int, error)
+	Row(ctx context.Context, key string) (table.Row[[]byte], bool, error)
+	Scan(ctx context.Context, keys table.Range) iter.Seq2[table.Row[[]byte], error]
+	Watch(ctx context.Context, opts table.WatchOptions) iter.Seq2[table.Change[[]byte], error]
+}
+
+// Writer writes to one table. Its methods are those of [table.Writer].
+type Writer interface {
+	Put(ctx context.Context, key string, value []byte) (log.Position, error)
+	Delete(ctx context.Context, key string) (log.Position, error)
+	Patch(ctx context.Context, patch table.Patch[[]byte]) (log.Position, error)
+	Pipeline(ctx context.Context) Pipeline
+}
+
+// Pipeline writes in bulk. Its methods are those of [table.Pipeline].
+type Pipeline interface {
+	Append(record log.Record) error
+	Close() (log.Position, error)
+	Stored() int64
+}
+
+var namePattern = regexp.MustCompile(`^[A-Za-z0-9._-]{1,249}$`)
+
+// CheckName returns why name cannot be a table's, or nil. The rules are
+// Kafka's on every backend, and make a name safe as a directory's.
+func CheckName(name string) error {
+	if !namePattern.MatchString(name) || name == "." || name == ".." {
+		return fmt.Errorf("%.80q is not a table name; use 1 to 249 of a-z, A-Z, 0-9, '.', '_' and '-', other than \".\" and \"..\"", name)
+	}
+	return nil
+}
