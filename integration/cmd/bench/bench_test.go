@@ -57,9 +57,9 @@ func TestWrongTableIsCaught(t *testing.T) {
 }
 
 func TestReportGivesRatiosOfMedians(t *testing.T) {
-	runs := func(seconds ...time.Duration) (samples []sample) {
+	runs := func(seconds ...int) (samples []sample) {
 		for _, s := range seconds {
-			samples = append(samples, sample{wall: s * time.Second, cpu: time.Second, peakBytes: 5e6})
+			samples = append(samples, sample{wall: time.Duration(s) * time.Second, cpu: time.Second, peakBytes: 5e6})
 		}
 		return samples
 	}
