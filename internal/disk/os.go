@@ -17,7 +17,11 @@ type OS struct{}
 func (o OS) MkdirAll(dir string) error {
 	dir = filepath.Clean(dir)
 	parent := filepath.Dir(dir)
-	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) || parent == dir {
+	if _, err := os.Stat(dir); err == nil {
+		// Whoever made it may not have synced it. The parent may not be ours.
+		_ = o.SyncDir(parent)
+		return nil
+	} else if !errors.Is(err, fs.ErrNotExist) || parent == dir {
 		return err
 	}
 	if err := o.MkdirAll(parent); err != nil {

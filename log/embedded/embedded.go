@@ -133,11 +133,12 @@ func claim(ctx context.Context, cfg Config, mustBeNew bool) (identity, func() er
 		return identity{}, nil, err
 	}
 	// Locking writes files, so a refusal has to come before it.
-	if _, err := look(); err != nil {
+	if id, err := look(); err != nil {
 		return identity{}, nil, err
-	}
-	if err := fsys.MkdirAll(cfg.Dir); err != nil {
-		return identity{}, nil, fmt.Errorf("create the log: %w", err)
+	} else if id.ID == "" {
+		if err := fsys.MkdirAll(cfg.Dir); err != nil {
+			return identity{}, nil, fmt.Errorf("create the log: %w", err)
+		}
 	}
 	release, err := fsys.Lock(cfg.Dir)
 	if err != nil {
@@ -149,6 +150,9 @@ func claim(ctx context.Context, cfg Config, mustBeNew bool) (identity, func() er
 		if err = lay(ctx, fsys, cfg.Dir, id); err != nil {
 			err = fmt.Errorf("create the log: %w", err)
 		}
+	} else if err == nil {
+		// Its creator may have stopped just short of this.
+		err = fsys.SyncDir(cfg.Dir)
 	}
 	if err != nil {
 		return identity{}, nil, errors.Join(err, release())

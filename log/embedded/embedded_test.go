@@ -82,7 +82,7 @@ func must(t testing.TB, err error) {
 	}
 }
 
-func wantError(t *testing.T, got, want error) {
+func wantError(t testing.TB, got, want error) {
 	t.Helper()
 	if !errors.Is(got, want) {
 		t.Fatalf("got the error %v, want %v", got, want)
