@@ -1,0 +1,76 @@
+package log_test
+
+import (
+	"encoding/base64"
+	"encoding/binary"
+	"errors"
+	"hash/crc32"
+	"net/url"
+	"reflect"
+	"testing"
+
+	"github.com/tabled/tabled/log"
+)
+
+func token(body []byte) string {
+	return base64.RawURLEncoding.EncodeToString(binary.BigEndian.AppendUint32(body, crc32.ChecksumIEEE(body)))
+}
+
+func TestPositionIsImmutable(t *testing.T) {
+	p := log.Start("id").With(2, log.OffsetAt(5), "c")
+	q := p.With(2, log.OffsetAt(9), "").With(0, log.OffsetAt(1), "")
+	if p.Offset(2) != log.OffsetAt(5) || p.Offset(0) != (log.Offset{}) || p.Checkpoint(2) != "c" {
+		t.Errorf("With changed its receiver")
+	}
+	if !q.Covers(p) || p.Covers(q) || !reflect.DeepEqual(p.Merge(q), q) || !reflect.DeepEqual(q.Merge(p), q) {
+		t.Errorf("q is not after p")
+	}
+	if q.Covers(log.Start("other")) || !q.Covers(log.EventID{Partition: 2, Offset: log.OffsetAt(8)}.Position()) {
+		t.Errorf("Covers mistakes the log's identity")
+	}
+}
+
+func TestTokens(t *testing.T) {
+	for _, p := range []log.Position{{}, log.Start("a/b").With(7, log.OffsetOf(1, 2, 3), "\xff\x00").With(0, log.OffsetAt(1<<62), "")} {
+		text := p.String()
+		if got, err := log.ParsePosition(text); err != nil || !reflect.DeepEqual(got, p) || url.QueryEscape(text) != text {
+			t.Errorf("%s reads back as %v, %v", text, got, err)
+		}
+		for n := range len(text) {
+			if _, err := log.ParsePosition(text[:n]); err == nil {
+				t.Errorf("%d bytes of %s were accepted", n, text)
+			}
+		}
+	}
+	if _, err := log.ParsePosition(token([]byte{2, 0})); !errors.Is(err, log.ErrFormat) {
+		t.Errorf("a newer token: %v", err)
+	}
+}
+
+func TestEventIDText(t *testing.T) {
+	for text, want := range map[string]log.EventID{"0:17": {Offset: log.OffsetAt(17)}, "3:4.2.0": {Partition: 3, Offset: log.OffsetOf(4, 2, 0)}} {
+		if got, err := log.ParseEventID(text); got != want || err != nil || want.String() != text {
+			t.Errorf("%s reads as %v, %v", text, got, err)
+		}
+	}
+	for _, text := range []string{"", "17", "0:", "-1:2", "0:-2", "0:1.2", "0:1.2.3.4", "a:1"} {
+		if _, err := log.ParseEventID(text); err == nil {
+			t.Errorf("%q was accepted", text)
+		}
+	}
+}
+
+func FuzzParsePosition(f *testing.F) {
+	f.Add([]byte{1, 2, 'i', 'd', 0, 0, 0, 5, 1, 'c'})
+	f.Fuzz(func(t *testing.T, body []byte) {
+		for _, text := range []string{string(body), token(body)} {
+			p, err := log.ParsePosition(text)
+			if err != nil {
+				continue
+			}
+			if again, err := log.ParsePosition(p.String()); err != nil || !reflect.DeepEqual(again, p) {
+				t.Errorf("%q does not survive printing: %v", text, err)
+			}
+		}
+	})
+}
