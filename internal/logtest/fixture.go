@@ -132,7 +132,7 @@ func (f *fixture) tryCatchUp(from log.Position, partitions []int) (batches, erro
 	if errors.Is(err, errEnough) {
 		return got, nil
 	}
-	return got, fmt.Errorf("Read ended with partitions %v short of an exact end: %w", behind, err)
+	return got, fmt.Errorf("the read ended with partitions %v short of an exact end: %w", behind, err)
 }
 
 func (f *fixture) catchUp(from log.Position, partitions ...int) batches {

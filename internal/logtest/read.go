@@ -55,7 +55,8 @@ func readTails(t *testing.T, h Harness) {
 		r := put("k"+strconv.Itoa(i), "v")
 		id := f.append(i%2, r)
 		var b log.Batch
-		for open := true; len(b.Records) == 0; {
+		for len(b.Records) == 0 {
+			var open bool
 			if b, open = <-got; !open {
 				t.Fatalf("Read = %v, before %v came", <-outcome, id)
 			}

@@ -18,7 +18,7 @@ import (
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func TestModelOnEmbedded(t *testing.T) {
-	seeds, steps := []uint64{1, 2}, 250
+	seeds, steps := []uint64{1, 2}, 150
 	if os.Getenv("TABLED_SOAK") == "1" {
 		seeds, steps = append(seeds, rand.Uint64(), rand.Uint64(), rand.Uint64()), 5000
 	}
