@@ -124,6 +124,8 @@ func parseLine(line []byte) (record log.Record, isMarker bool, err error) {
 		return nil
 	})
 	switch {
+	case err != nil && (line[0] == '[' || string(line) == "{"):
+		return log.Record{}, false, errors.New("not a JSON object on one line; jq -c '.[]' converts an array, and jq -c . indented objects")
 	case err != nil:
 		return log.Record{}, false, err
 	case isMarker && !key.found && !value.found:
