@@ -40,10 +40,10 @@ func (e *engine) awaitState(ctx context.Context, done func(*condition, *store.St
 		if errors.Is(c.trouble, log.ErrStale) {
 			return false, c.trouble // rebuilds are not getting through
 		}
-		if !c.ready || c.stale != nil || c.generation.Err() != nil {
-			return false, nil
+		if c.ready && c.stale == nil && c.generation.Err() == nil {
+			return done(c, c.generation.State())
 		}
-		return done(c, c.generation.State())
+		return false, nil
 	})
 }
 

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 
@@ -15,13 +14,13 @@ import (
 )
 
 func main() {
-	if err := run(context.Background(), os.Stdout); err != nil {
+	if err := run(context.Background()); err != nil {
 		fmt.Fprintln(os.Stderr, "quickstart:", err)
 		os.Exit(1)
 	}
 }
 
-func run(ctx context.Context, out io.Writer) (err error) {
+func run(ctx context.Context) (err error) {
 	dir, err := os.MkdirTemp("", "tabled-quickstart-")
 	if err != nil {
 		return err
@@ -53,7 +52,7 @@ func run(ctx context.Context, out io.Writer) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, flags.Close()) }()
-	fmt.Fprintf(out, "wrote 5 records; %d are left after compaction\n", flags.Status().Records)
+	fmt.Printf("wrote 5 records; %d are left after compaction\n", flags.Status().Records)
 
 	for change, err := range flags.Watch(ctx, table.WatchOptions{}) {
 		if err != nil {
@@ -61,13 +60,13 @@ func run(ctx context.Context, out io.Writer) (err error) {
 		}
 		switch change.Kind {
 		case table.Existing:
-			fmt.Fprintf(out, "%s = %s\n", change.Key, change.Value)
+			fmt.Printf("%s = %s\n", change.Key, change.Value)
 		case table.CaughtUp:
 			if _, err := writer.Put(ctx, "beta", "off"); err != nil {
 				return err
 			}
 		default:
-			fmt.Fprintf(out, "live change: %s went from %s to %s\n", change.Key, change.Old, change.Value)
+			fmt.Printf("live change: %s went from %s to %s\n", change.Key, change.Old, change.Value)
 			return nil
 		}
 	}

@@ -128,11 +128,11 @@ func (g *guardFS) Rename(from, to string) error {
 
 // Remove spares the disk after a failure: its manifest may still name the file.
 func (g *guardFS) Remove(name string) error {
-	if g.failure() != nil {
-		_ = g.overflow.Remove(g.PathBase(name))
-		return nil
+	if g.failure() == nil {
+		return g.FS.Remove(name)
 	}
-	return g.FS.Remove(name)
+	_ = g.overflow.Remove(g.PathBase(name))
+	return nil
 }
 
 func (g *guardFS) Unwrap() vfs.FS { return g.FS }
