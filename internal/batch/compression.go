@@ -164,6 +164,9 @@ func expandSnappyBlock(dst, src []byte, limit int) ([]byte, error) {
 	return dst, err
 }
 
+// zstdBlockRoom holds the largest block, and the slack that its decoder wants.
+const zstdBlockRoom = 128<<10 + 64
+
 // expandZstd decodes into a fixed buffer, and again into a larger one if that
 // was too small. The library would otherwise allocate whatever size or window
 // a frame declares.
@@ -177,7 +180,8 @@ func (c *coders) expandZstd(dst, src []byte, limit int) ([]byte, error) {
 	}
 	for {
 		out, err := c.zstdReader.DecodeAll(src, dst)
-		tooSmall := errors.Is(err, zstd.ErrDecoderSizeExceeded)
+		// A block that outgrows the buffer is reported as damage, with no type.
+		tooSmall := errors.Is(err, zstd.ErrDecoderSizeExceeded) || err != nil && cap(dst)-len(out) < zstdBlockRoom
 		switch {
 		case len(out) > limit || tooSmall && cap(dst) >= limit:
 			return nil, ErrLimit
