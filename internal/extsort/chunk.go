@@ -9,6 +9,9 @@ import (
 const (
 	pairHeader = 8 // the lengths of the key and the value
 	entryBytes = 16
+
+	prefetchPairs = 32
+	cacheLine     = 64
 )
 
 // Chunk collects pairs for a [Sorter].
@@ -17,6 +20,7 @@ type Chunk struct {
 	data    []byte
 	index   []entry
 	scratch []entry
+	touched byte // keeps the compiler from dropping prefetch's loads
 	err     error
 }
 
@@ -49,7 +53,11 @@ func (c *Chunk) sort() {
 // drain emits the sorted pairs, one for each key, and empties the chunk.
 func (c *Chunk) drain(emit func(key, value []byte)) {
 	var spare [2][]byte
-	for i := 0; i < len(c.index); {
+	for i, warm := 0, 0; i < len(c.index); {
+		if i >= warm {
+			warm = min(i+prefetchPairs, len(c.index))
+			c.prefetch(c.index[i:warm])
+		}
 		first := c.index[i]
 		key, value, _ := cutPair(c.data[first.at:])
 		for i++; i < len(c.index) && c.index[i].prefix == first.prefix; i++ {
@@ -63,6 +71,16 @@ func (c *Chunk) drain(emit func(key, value []byte)) {
 		emit(key, value)
 	}
 	c.data, c.index = c.data[:0], c.index[:0]
+}
+
+// prefetch touches pairs that are about to be copied. They lie all over the
+// chunk, and these loads miss the cache together instead of one by one.
+func (c *Chunk) prefetch(entries []entry) {
+	data, touched := c.data, c.touched
+	for _, e := range entries {
+		touched += data[e.at] + data[min(e.at+cacheLine, len(data)-1)] + data[min(e.at+2*cacheLine, len(data)-1)]
+	}
+	c.touched = touched
 }
 
 func appendPair(dst, key, value []byte) []byte {
