@@ -554,22 +554,40 @@ func TestKafkaLogLeaderChanges(t *testing.T) {
 	}
 
 	progress("at first", 20)
-	cluster.KillNode(1) // each of the three leads one partition
-	progress("after a kill", 20)
-	k.check(cluster.StartNode(ctx, 1))
+
+	client := k.franz()
+	admin := kadm.NewClient(client)
+	leader := func() (id int32) {
+		kafkaEventually(t, "partition 0 has a leader", func() bool {
+			req := kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{{Topic: &k.cfg.Topic}}}
+			res, err := req.RequestWith(ctx, client)
+			if err != nil {
+				return false
+			}
+			for _, p := range res.Topics[0].Partitions {
+				if p.Partition == 0 {
+					id = p.Leader
+				}
+			}
+			return id > 0
+		})
+		return id
+	}
 
 	// An election deposes a leader that stays alive.
-	admin := kadm.NewClient(k.franz())
-	kafkaEventually(t, "node 1 leads again", func() bool {
-		results, err := admin.ElectLeaders(ctx, kadm.ElectPreferredReplica, nil)
-		for _, result := range results[k.cfg.Topic] {
-			if err == nil && result.Err == nil {
-				return true
-			}
-		}
-		return false
+	old := leader()
+	var order kadm.AlterPartitionAssignmentsReq
+	order.Assign(k.cfg.Topic, 0, []int32{old%3 + 1, (old+1)%3 + 1, old})
+	kafkaEventually(t, "another node leads", func() bool {
+		// Either may be refused while the cluster settles.
+		_, _ = admin.AlterPartitionAssignments(ctx, order)
+		_, _ = admin.ElectLeaders(ctx, kadm.ElectPreferredReplica, kadm.TopicsSet{k.cfg.Topic: {0: {}}})
+		return leader() != old
 	})
-	progress("after an election", 100)
+	progress("after an election", 50)
+
+	cluster.KillNode(int(leader()))
+	progress("after a kill", 20)
 
 	stop.Store(true)
 	writers.Wait()

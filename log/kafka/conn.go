@@ -138,7 +138,7 @@ func (c *conn) do(ctx context.Context, x *exchange) error {
 	return transient("no answer to %s from broker %s: %w", key.Name(), c.address, err)
 }
 
-func (x *exchange) ApiKey() protocol.ApiKey { return protocol.ApiKey(x.request.Key()) } //nolint:revive,staticcheck // kafka-go's name
+func (x *exchange) ApiKey() protocol.ApiKey { return protocol.ApiKey(x.request.Key()) } //nolint:revive // kafka-go's name
 
 func (x *exchange) Required(map[protocol.ApiKey]int16) bool { return true }
 

@@ -186,7 +186,7 @@ func TestK6AbortedRecordsAreHidden(t *testing.T) {
 
 func TestK7K9MarkerIsOnlyProgress(t *testing.T) {
 	p := newPartition(t, 2)
-	p.serve(p.inTransaction(1, 0, "k=1"), p.marker(1, 1, 1))
+	p.serve(p.inTransaction(2, 0, "k=1"), p.marker(2, 1, 1))
 	p.want(2, "k=1")
 	if !p.last.Exact || !p.last.AsOf.Equal(p.now) {
 		t.Errorf("the marker's batch is %+v, want it exact and caught up", p.last)
