@@ -36,6 +36,10 @@ type Info struct {
 	TombstoneRetention time.Duration
 	// Conditional reports that [Log.Append] takes a [Check].
 	Conditional bool
+	// ForgetsEnd reports that a partition whose history is all trimmed no longer
+	// knows its last offset. [Log.End] then gives the zero offset for it, and only
+	// [Batch.AsOf] tells that a reader holds a given write.
+	ForgetsEnd bool
 	// Warnings are the settings of the log that endanger a table.
 	Warnings []Warning
 }

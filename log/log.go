@@ -26,6 +26,7 @@ type Log interface {
 
 	// End returns a position past every write that was acknowledged before
 	// the call. It carries the log's identity and names every partition.
+	// [Info.ForgetsEnd] declares the one exception.
 	End(ctx context.Context) (Position, error)
 
 	// Read calls fn with the committed batches at and after from, and then
