@@ -75,7 +75,7 @@ func (f *follower) apply(deliveries []*delivery) error {
 		f.progress.advance(&d.Batch, len(d.updates)+int(d.keyless))
 	}
 	f.watchers.publish(c)
-	f.settle()
+	f.settle(moved)
 	return overflow
 }
 

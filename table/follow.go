@@ -149,7 +149,7 @@ func (f *follower) release(deliveries []*delivery) ([]*delivery, error) {
 }
 
 // settle draws the consequences of a commit: the view may have become current.
-func (f *follower) settle() {
+func (f *follower) settle(moved bool) {
 	if !f.caughtUp {
 		f.caughtUp = true
 		heard := true
@@ -157,7 +157,9 @@ func (f *follower) settle() {
 			f.caughtUp = f.caughtUp && f.goal.reachedBy(partition, &f.marks[partition])
 			heard = heard && f.marks[partition].heard
 		}
-		if heard {
+		// Before the view is ready, progress renews its patience. After, a log that
+		// answers and then fails again at the same place has not recovered.
+		if f.caughtUp || heard && moved && !f.condition.Load().ready {
 			f.recovered()
 		}
 		if f.caughtUp {

@@ -24,7 +24,8 @@ type Listener struct {
 //
 // fn runs outside every lock, and may call the view. If it is slow or panics,
 // that ends this listener and harms nothing else. An error that ends the watch
-// is passed to fn as well; see [Listener.Err].
+// is passed to fn as well, unless the view itself has ended: [Listener.Done] and
+// [Listener.Err] tell of that.
 func (v *View[V]) Listen(ctx context.Context, opts WatchOptions, fn func(Change[V], error)) (*Listener, error) {
 	life, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
 	l := &Listener{cancel: cancel, done: make(chan struct{})}

@@ -47,7 +47,7 @@ type Options struct {
 
 	// OnProgress, unless nil, is called about ten times a second until the view
 	// is ready, and once more then. Calls come from one goroutine. It must not
-	// wait for the view.
+	// wait for the view, as Close and Ready do.
 	OnProgress func(Status)
 
 	// Logger gets changes of state, never keys or values. Nil discards them.

@@ -35,7 +35,7 @@ type Pipeline[V any] struct {
 
 	mu         sync.Mutex
 	changed    sync.Cond // a lane has taken or stored a batch
-	info       *log.Info
+	info       *knownInfo
 	batchBytes int
 	lanes      []lane
 	position   log.Position
@@ -183,14 +183,17 @@ func (p *Pipeline[V]) send(partition int, l *lane) {
 		p.changed.Broadcast()
 		p.mu.Unlock()
 
-		var id log.EventID
+		var after log.Position
 		if err == nil {
-			id, err = p.writer.log.Append(p.ctx, partition, batch.records, nil)
+			_, after, err = p.writer.append(p.ctx, p.info, partition, batch.records, nil)
+		}
+		if err == nil && after.LogID() != p.info.ID {
+			err = fmt.Errorf("%w: %q was deleted and made again meanwhile; write everything again", log.ErrUnknownOutcome, p.info.Name)
 		}
 
 		p.mu.Lock()
 		if err == nil {
-			p.position = p.position.With(partition, id.Offset.Next(), "")
+			p.position = p.position.Merge(after)
 			p.stored, l.sent = p.stored+int64(len(batch.records)), l.sent+int64(len(batch.records))
 		} else if p.err == nil || errors.Is(err, log.ErrUnknownOutcome) {
 			p.err = err

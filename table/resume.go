@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/tabled/tabled/internal/cell"
 	"github.com/tabled/tabled/internal/store"
 	"github.com/tabled/tabled/log"
 )
@@ -51,10 +52,14 @@ func (w *watch[V]) tellMissed(ctx context.Context, snapshot *store.Snapshot) err
 		if err != nil {
 			return err
 		}
-		// Keys go in the order of their last records, so a resume from here gives
-		// exactly the rest.
-		if id := missed[key]; id.Offset.Compare(to.Offset(id.Partition)) < 0 {
+		if id := missed[key]; to.Covers(id.Position()) {
+			// Keys go in the order of their last records, so a resume from here gives
+			// exactly the rest.
 			from = from.With(id.Partition, id.Offset.Next(), from.Checkpoint(id.Partition))
+		} else if c != nil && w.opts.From.Covers(cell.Cell(c).ID().Position()) {
+			// Its only change is still to come. A key with no cell is not skipped
+			// too: the view may have been loaded after its tombstone was removed.
+			continue
 		}
 		if err := w.hold(key, nil, c, log.Start(to.LogID()).Merge(from)); err != nil {
 			return err

@@ -262,3 +262,26 @@ func TestIntegersAreEncodedAsInJava(t *testing.T) {
 		t.Error("Int64 took four bytes")
 	}
 }
+
+// forgetfulLog is a log whose history is all trimmed.
+type forgetfulLog struct{ log.Log }
+
+func (f forgetfulLog) Info(ctx context.Context) (log.Info, error) {
+	info, err := f.Log.Info(ctx)
+	info.ForgetsEnd = true
+	return info, err
+}
+
+func (f forgetfulLog) End(ctx context.Context) (log.Position, error) {
+	end, err := f.Log.End(ctx)
+	return end.With(0, log.Offset{}, ""), err
+}
+
+func TestWaitsOnALogThatForgetsItsEnd(t *testing.T) {
+	lg := newLog(t, 1)
+	v := open(t, forgetfulLog{lg}, table.Options{})
+	patch(t, lg, rows{"a": "1"})
+	check(t, v.Refresh(patient(t)))
+	expect(t, v, rows{"a": "1"})
+	check(t, v.WaitFor(patient(t), log.EventID{Offset: log.OffsetAt(99)}.Position()))
+}

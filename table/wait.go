@@ -47,7 +47,60 @@ func (e *engine) awaitState(ctx context.Context, done func(*condition, *store.St
 	})
 }
 
+// A wait on a log that forgets its end asks this often whether it has.
+const askEndEvery = 200 * time.Millisecond
+
 func (e *engine) waitFor(ctx context.Context, position log.Position) error {
+	for {
+		if c := e.condition.Load(); c.info.ID != "" && !c.info.ForgetsEnd {
+			return e.waitForOffsets(ctx, position)
+		}
+		brief, cancel := context.WithTimeout(ctx, askEndEvery)
+		err := e.waitForOffsets(brief, position)
+		cancel()
+		if ctx.Err() != nil || !errors.Is(err, context.DeadlineExceeded) {
+			return err
+		}
+		if c := e.condition.Load(); c.ready && c.info.ForgetsEnd {
+			if reached, err := e.waitForTrimmed(ctx, position); reached || err != nil {
+				return err
+			}
+		}
+	}
+}
+
+// waitForTrimmed waits for a position whose offsets the log has forgotten, and
+// that no reader will therefore reach. It reports false if there are none.
+func (e *engine) waitForTrimmed(ctx context.Context, position log.Position) (bool, error) {
+	asked := time.Now()
+	end, err := e.log.End(ctx)
+	if errors.Is(err, log.ErrUnavailable) || ctx.Err() != nil {
+		return false, nil
+	} else if err != nil {
+		return false, fmt.Errorf("%w: %w", ErrBehind, err)
+	}
+	known, trimmed := log.Start(position.LogID()), false
+	for partition, offset := range position.Offsets() {
+		if end.Offset(partition) == (log.Offset{}) && offset != (log.Offset{}) {
+			offset, trimmed = log.Offset{}, true
+		}
+		known = known.With(partition, offset, "")
+	}
+	if !trimmed {
+		return false, nil
+	}
+	if err := e.waitForOffsets(ctx, known); err != nil {
+		return false, err
+	}
+	return true, e.waitForTime(ctx, asked)
+}
+
+// waitForTime waits until the view holds all that was acknowledged before t.
+func (e *engine) waitForTime(ctx context.Context, t time.Time) error {
+	return e.awaitState(ctx, func(_ *condition, state *store.State) (bool, error) { return !state.AsOf.Before(t), nil })
+}
+
+func (e *engine) waitForOffsets(ctx context.Context, position log.Position) error {
 	checked := ""
 	return e.awaitState(ctx, func(c *condition, state *store.State) (bool, error) {
 		if state.Position.Covers(position) {
@@ -84,17 +137,23 @@ func (e *engine) refresh(ctx context.Context) error {
 	if err := e.waitReady(ctx); err != nil {
 		return err
 	}
-	started, before := time.Now(), e.condition.Load().generation.State().Position
+	c := e.condition.Load()
+	asked, before := time.Now(), c.generation.State().Position
 	end, err := e.log.End(ctx)
 	if err != nil {
 		return err
 	}
-	if err := e.waitFor(ctx, end); err != nil || end.Covers(before) {
+	if err := e.waitFor(ctx, end); err != nil {
 		return err
 	}
-	// The end has moved backwards, so being past it proves nothing. The reader
-	// will either find that it is stale, or confirm its place.
-	return e.awaitState(ctx, func(_ *condition, state *store.State) (bool, error) {
-		return !state.AsOf.Before(started), nil
-	})
+	// Being past the end proves nothing if it has moved backwards or is forgotten.
+	// The reader will then either find that it is stale, or confirm its place.
+	proven := end.Covers(before)
+	for _, offset := range end.Offsets() {
+		proven = proven && (offset != log.Offset{} || !e.condition.Load().info.ForgetsEnd)
+	}
+	if proven {
+		return nil
+	}
+	return e.waitForTime(ctx, asked)
 }

@@ -53,7 +53,8 @@ type WatchOptions struct {
 	// Prefix is what the watched keys start with.
 	Prefix string
 	// From, unless zero, resumes from a position instead of giving the existing
-	// rows: first comes the current state of each key that changed since.
+	// rows: first comes the current state of each key that changed since. That
+	// may be a delete of a key that the earlier watch never had.
 	From log.Position
 	// ChangesOnly leaves out the existing rows.
 	ChangesOnly bool

@@ -36,6 +36,7 @@ type Writer[V any] struct {
 
 type knownInfo struct {
 	log.Info
+	end     log.Position
 	expires time.Time
 }
 
@@ -107,17 +108,46 @@ func (w *Writer[V]) records(patch Patch[V]) ([]log.Record, error) {
 }
 
 // info describes the log, as of the refresh interval at worst.
-func (w *Writer[V]) info(ctx context.Context) (*log.Info, error) {
+func (w *Writer[V]) info(ctx context.Context) (*knownInfo, error) {
 	if known := w.known.Load(); known != nil && time.Now().Before(known.expires) {
-		return &known.Info, nil
+		return known, nil
+	}
+	end, err := w.log.End(ctx)
+	if err != nil {
+		return nil, err
 	}
 	info, err := w.log.Info(ctx)
 	if err != nil {
 		return nil, err
 	}
-	known := &knownInfo{info, time.Now().Add(cmp.Or(w.opts.PartitionRefresh, defaultPartitionRefresh))}
+	known := &knownInfo{info, end, time.Now().Add(cmp.Or(w.opts.PartitionRefresh, defaultPartitionRefresh))}
 	w.known.Store(known)
-	return &known.Info, nil
+	return known, nil
+}
+
+// append stores a batch, and returns the position after it.
+func (w *Writer[V]) append(ctx context.Context, info *knownInfo, partition int, records []log.Record, check log.Check) (log.EventID, log.Position, error) {
+	id, err := w.log.Append(ctx, partition, records, check)
+	if err != nil {
+		return id, log.Position{}, err
+	}
+	// A write before the end that was seen went to a topic that has been made
+	// again. A view of the old one must not take its position as reached.
+	if info.end.Covers(id.Position()) {
+		w.known.Store(nil)
+		if info, err = w.info(ctx); err != nil {
+			return id, log.Position{}, fmt.Errorf("%w: the log was replaced or truncated: %w", log.ErrUnknownOutcome, err)
+		}
+	}
+	return id, log.Start(info.ID).With(partition, id.Offset.Next(), ""), nil
+}
+
+// later merges two positions, unless the second is of another, newer log.
+func later(position, next log.Position) log.Position {
+	if position.LogID() != next.LogID() {
+		return next
+	}
+	return position.Merge(next)
 }
 
 // write stores records as one batch in each partition.
@@ -141,12 +171,13 @@ func (w *Writer[V]) write(ctx context.Context, records []log.Record) (position l
 			return log.Position{}, err
 		}
 	}
-	return w.appendAll(ctx, log.Start(info.ID), batches)
+	return w.appendAll(ctx, info, batches)
 }
 
-// appendAll appends to the partitions at once, and adds them to position.
-func (w *Writer[V]) appendAll(ctx context.Context, position log.Position, batches map[int][]log.Record) (log.Position, error) {
+// appendAll appends to the partitions at once.
+func (w *Writer[V]) appendAll(ctx context.Context, info *knownInfo, batches map[int][]log.Record) (log.Position, error) {
 	var (
+		position = log.Start(info.ID)
 		appends  sync.WaitGroup
 		mu       sync.Mutex
 		stored   []int
@@ -154,14 +185,14 @@ func (w *Writer[V]) appendAll(ctx context.Context, position log.Position, batche
 	)
 	for partition, batch := range batches {
 		appendOne := func() {
-			id, err := w.log.Append(ctx, partition, batch, nil)
+			_, after, err := w.append(ctx, info, partition, batch, nil)
 			mu.Lock()
 			defer mu.Unlock()
 			if err != nil {
 				failures = append(failures, err)
 				return
 			}
-			position, stored = position.With(partition, id.Offset.Next(), ""), append(stored, partition)
+			position, stored = later(position, after), append(stored, partition)
 		}
 		if len(batches) == 1 {
 			appendOne()

@@ -105,3 +105,17 @@ func TestPipelineStopsAtAFailure(t *testing.T) {
 	}
 	expect(t, open(t, lg, table.Options{}), rows{"a": "1"})
 }
+
+// swappedLog is a topic that can be deleted and made again.
+type swappedLog struct{ log.Log }
+
+func TestPositionNamesTheTopicThatWasWritten(t *testing.T) {
+	lg := &swappedLog{newLog(t, 1)}
+	patch(t, lg, rows{"a": "1", "b": "2", "c": "3"})
+	w := table.NewWriter(lg, table.String(), table.WriterOptions{})
+	must(w.Put(t.Context(), "d", "4"))
+	lg.Log = newLog(t, 1)
+	if position := must(w.Put(t.Context(), "e", "5")); position.LogID() != must(lg.Info(t.Context())).ID {
+		t.Error("the position names the deleted topic")
+	}
+}

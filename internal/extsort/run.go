@@ -62,6 +62,9 @@ func (w *runWriter) flush(file *spillFile) error {
 
 func (w *runWriter) finish(file *spillFile, resident bool) (*run, error) {
 	if resident {
+		if len(w.data) < cap(w.data)*3/4 {
+			w.data = bytes.Clone(w.data)
+		}
 		return &run{data: w.data, blocks: w.blocks, last: keyAt(w.data, w.lastAt)}, nil
 	}
 	err := w.flush(file)

@@ -32,7 +32,7 @@ type Options struct {
 	// Budget is about how many bytes the sorter may hold in memory.
 	Budget int
 	// Spill opens the file for runs past the budget, at most once. The caller
-	// closes it. If Spill is nil, all runs stay in memory.
+	// closes it. If Spill is nil, runs stay in memory, and are merged there.
 	Spill func() (File, error)
 	// Combine folds two values of one key, which come in no particular order.
 	// It appends the result to dst.
@@ -51,6 +51,7 @@ type Sorter struct {
 	mu       sync.Mutex
 	runs     []*run
 	resident int      // bytes of the runs in memory
+	folded   int      // bytes that were left by the last fold
 	buffers  [][]byte // for runs on their way to the file
 	err      error
 }
@@ -113,7 +114,7 @@ func (s *Sorter) Finish(ctx context.Context) ([]Range, error) {
 	// Each merge holds a block of every run.
 	fanIn := max(s.opts.Budget/(4*s.blockBytes*Workers()), 2)
 	for s.spill.file != nil && len(s.runs) > fanIn {
-		merged, err := s.mergeRuns(ctx, s.runs[:fanIn])
+		merged, err := s.mergeRuns(ctx, s.runs[:fanIn], false)
 		if err != nil {
 			return nil, err
 		}
@@ -132,21 +133,37 @@ func (s *Sorter) Spilled() int64 {
 // seal turns a chunk into a run, and empties it.
 func (s *Sorter) seal(c *Chunk) {
 	c.sort()
-	buffer, resident := s.place(len(c.data))
+	size := len(c.data)
+	buffer, resident := s.place(size)
 	w := runWriter{run: run{data: buffer}, blockBytes: s.blockBytes}
 	c.drain(w.add)
 	r, err := w.finish(&s.spill, resident)
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !resident {
-		s.buffers = append(s.buffers, w.data[:0])
-	}
 	if err != nil {
 		s.err, c.err = err, err
 		return
 	}
-	s.runs = append(s.runs, r)
+	if s.runs = append(s.runs, r); !resident {
+		s.buffers = append(s.buffers, w.data[:0])
+		return
+	}
+	s.resident -= size - cap(r.data)
+	if s.opts.Spill == nil && s.resident > max(s.opts.Budget, 2*s.folded) {
+		s.foldLocked()
+	}
+}
+
+// foldLocked merges the runs in memory, so that with no file they take room for
+// the distinct keys and not for every pair.
+func (s *Sorter) foldLocked() {
+	merged, _ := s.mergeRuns(context.Background(), s.runs, true) // only a file or a context can fail
+	for _, r := range s.runs {
+		s.resident -= cap(r.data)
+	}
+	s.runs, s.folded = []*run{merged}, cap(merged.data)
+	s.resident += s.folded
 }
 
 // place decides where a run of the given size goes, and finds it a buffer.
@@ -165,13 +182,13 @@ func (s *Sorter) place(size int) (buffer []byte, resident bool) {
 	return buffer, resident
 }
 
-// mergeRuns merges runs into one in the file.
-func (s *Sorter) mergeRuns(ctx context.Context, runs []*run) (*run, error) {
+// mergeRuns merges runs into one.
+func (s *Sorter) mergeRuns(ctx context.Context, runs []*run, resident bool) (*run, error) {
 	w := runWriter{blockBytes: s.blockBytes}
 	for _, r := range s.split(runs, 1) {
 		err := r.Each(ctx, func(key, value []byte) error {
 			w.add(key, value)
-			if len(w.data) < s.chunkBytes {
+			if resident || len(w.data) < s.chunkBytes {
 				return nil
 			}
 			return w.flush(&s.spill)
@@ -180,7 +197,7 @@ func (s *Sorter) mergeRuns(ctx context.Context, runs []*run) (*run, error) {
 			return nil, err
 		}
 	}
-	return w.finish(&s.spill, false)
+	return w.finish(&s.spill, resident)
 }
 
 func (s *Sorter) failure() error {
