@@ -99,6 +99,37 @@ func ownKafka(t *testing.T, opts broker.KafkaOptions) *broker.Kafka {
 	return k
 }
 
+var startSharedPulsar = sync.OnceValues(func() (*broker.Pulsar, error) {
+	p, err := broker.StartPulsar(context.Background(), broker.PulsarOptions{})
+	if err == nil {
+		atExit(p.Stop)
+	}
+	return p, err
+})
+
+// sharedPulsar returns the open broker that all tests use. None may stop it.
+func sharedPulsar(t *testing.T) *broker.Pulsar {
+	t.Helper()
+	need(t, jvm.Installed())
+	p, err := startSharedPulsar()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return p
+}
+
+// ownPulsar returns a broker for this test alone, which may kill it.
+func ownPulsar(t *testing.T, opts broker.PulsarOptions) *broker.Pulsar {
+	t.Helper()
+	need(t, jvm.Installed())
+	p, err := broker.StartPulsar(t.Context(), opts)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(p.Stop)
+	return p
+}
+
 var (
 	topics     atomic.Int64
 	notInTopic = regexp.MustCompile(`[^A-Za-z0-9]+`)
