@@ -1,0 +1,135 @@
+package backend
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/tabled/tabled/cmd/tabled/internal/credential"
+)
+
+// Security says how to trust a broker and whom to be there. The zero value is
+// plaintext and anonymous. It prints no secret.
+type Security struct {
+	// UseTLS asks for TLS even if nothing else here implies it.
+	UseTLS     bool
+	ServerName string
+	// CA holds the authorities to trust in place of the system's.
+	CA, CAPassword credential.Source
+	// Cert and Key are the client's. Either may hold both.
+	Cert, Key, StorePassword, KeyPassword credential.Source
+
+	// Token and OAuth2 are two ways to a token; see [Security.TokenSource].
+	Token  credential.Source
+	OAuth2 credential.OAuth2
+
+	// The rest is for Kafka alone; see [Security.KafkaOnly].
+	Mechanism   string
+	Username    string
+	Password    credential.Source
+	KafkaConfig string
+}
+
+// Register adds the flags that fill s.
+func (s *Security) Register(flags *pflag.FlagSet) {
+	file := func(to *credential.Source, name, usage string) {
+		to.Name = "--" + name
+		flags.StringVar(&to.File, name, "", usage)
+	}
+	secret := func(to *credential.Source, name, usage string) {
+		to.Name = "--" + name + "[-file]"
+		flags.StringVar(&to.Value, name, "", usage)
+		flags.StringVar(&to.File, name+"-file", "", "read --"+name+" from a `FILE`")
+	}
+	flags.BoolVar(&s.UseTLS, "tls", false, "reach the broker over TLS; any --tls- flag implies it")
+	file(&s.CA, "tls-ca", "trust the authorities in `FILE`, not the system's")
+	file(&s.Cert, "tls-cert", "the client's certificate `FILE`, for mutual TLS")
+	file(&s.Key, "tls-key", "the client's key `FILE`, unless --tls-cert holds the key")
+	secret(&s.KeyPassword, "tls-key-password", "the `PASSWORD` of the client's key")
+	flags.StringVar(&s.ServerName, "tls-server-name", "", "the `NAME` that a broker's certificate must bear (default: its host)")
+	flags.StringVar(&s.Mechanism, "sasl-mechanism", "", "Kafka's `MECHANISM`: PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER")
+	flags.StringVar(&s.Username, "username", "", "the Kafka user's `NAME`")
+	secret(&s.Password, "password", "the Kafka user's `PASSWORD`")
+	secret(&s.Token, "token", "a bearer `TOKEN`")
+	flags.StringVar(&s.OAuth2.TokenURL, "oauth-token-url", "", "get tokens from the OAuth 2 endpoint at `URL`")
+	flags.StringVar(&s.OAuth2.IssuerURL, "oauth-issuer-url", "", "get tokens from the OpenID issuer at `URL`")
+	flags.StringVar(&s.OAuth2.ClientID, "oauth-client-id", "", "the OAuth 2 client's `ID`")
+	secret(&s.OAuth2.ClientSecret, "oauth-client-secret", "the OAuth 2 client's `SECRET`")
+	flags.StringVar(&s.OAuth2.Audience, "oauth-audience", "", "the `AUDIENCE` to ask a token for")
+	flags.StringSliceVar(&s.OAuth2.Scopes, "oauth-scope", nil, "the `SCOPES` to ask a token for, with commas between")
+	flags.StringVar(&s.KafkaConfig, "kafka-config", "", "read Kafka's brokers and security from a Java or librdkafka properties `FILE`")
+}
+
+// check refuses a secret that is given twice.
+func (s Security) check() error {
+	for _, secret := range []credential.Source{s.KeyPassword, s.Password, s.Token, s.OAuth2.ClientSecret} {
+		if secret.Value != "" && secret.File != "" {
+			return fmt.Errorf("%s is given both outright and as a file; drop one, from the flags or the TABLED_ variables", secret)
+		}
+	}
+	return nil
+}
+
+// KafkaOnly returns an error if a setting is given that Pulsar has no use for.
+func (s Security) KafkaOnly() error {
+	if s.Mechanism+s.Username+s.KafkaConfig != "" || s.Password.IsSet() {
+		return errors.New("--sasl-mechanism, --username, --password and --kafka-config are for Kafka alone; use a token, OAuth 2 or a client certificate")
+	}
+	return nil
+}
+
+// TLS returns the client's TLS settings, or nil if nothing asks for TLS.
+func (s Security) TLS() (*tls.Config, error) {
+	if !s.UseTLS && s.ServerName == "" && !s.CA.IsSet() && !s.Cert.IsSet() && !s.Key.IsSet() && !s.KeyPassword.IsSet() {
+		return nil, nil
+	}
+	config := &tls.Config{ServerName: s.ServerName}
+	authorities, err := s.authorities()
+	if err != nil {
+		return nil, err
+	}
+	if len(authorities) > 0 {
+		config.RootCAs = x509.NewCertPool()
+	}
+	for _, c := range authorities {
+		config.RootCAs.AddCert(c)
+	}
+	if s.Cert.IsSet() || s.Key.IsSet() {
+		pair, err := credential.KeyPair(s.Cert, s.Key, s.StorePassword, s.KeyPassword)
+		if err != nil {
+			return nil, err
+		}
+		config.Certificates = []tls.Certificate{pair}
+	}
+	return config, nil
+}
+
+func (s Security) authorities() ([]*x509.Certificate, error) {
+	if !s.CA.IsSet() {
+		return nil, nil
+	}
+	return credential.Authorities(s.CA, s.CAPassword)
+}
+
+// TokenSource returns the source of bearer tokens, or nil if there is none. It
+// reads a token's file at each call, or gets tokens by OAuth 2.
+func (s Security) TokenSource() (func(context.Context) (string, error), error) {
+	switch {
+	case s.Token.IsSet() && s.OAuth2.IsSet():
+		return nil, errors.New("both a token and OAuth 2 are given; drop one")
+	case s.OAuth2.IsSet():
+		authorities, err := s.authorities()
+		if err != nil {
+			return nil, err
+		}
+		return s.OAuth2.Tokens(authorities)
+	case !s.Token.IsSet():
+		return nil, nil
+	}
+	return s.Token.Tokens()
+}
