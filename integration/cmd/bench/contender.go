@@ -10,28 +10,32 @@ import (
 	"os/exec"
 	"strings"
 	"time"
-
-	"github.com/tabled/tabled/integration/internal/broker"
 )
 
 const (
 	ours      = "tabled"
 	coldStart = "cold-start"
+	// compaction is a cold start on Pulsar, with and without a compacted view
+	// beside the raw history. It takes the workloads that write a key twice or more.
+	compaction = "compaction"
 )
 
 // measurements gives the title of each measurement.
-var measurements = map[string]string{coldStart: "Cold start"}
+var measurements = map[string]string{coldStart: "Cold start", compaction: "Cold start after compaction, with the raw history kept,"}
 
-// contender prepares an entry, and may leave files in dir.
-type contender func(ctx context.Context, kafka *broker.Kafka, dir string) (entry, error)
+// contender prepares an entry, and may leave files in dir. The entry is empty
+// on a broker that the contender does not read.
+type contender func(ctx context.Context, c *cluster, dir string) (entry, error)
 
 var contenders = map[string]contender{
 	ours:      enterTabled,
 	"streams": enterStreams(),
 	// Streams restores one partition at a time, and after each it waits out a
 	// fetch that finds nothing: half a second, unless this is set.
-	"streams-eager": enterStreams("global.consumer.fetch.max.wait.ms=1"),
-	"franz-go":      enterFranz,
+	"streams-eager":  enterStreams("global.consumer.fetch.max.wait.ms=1"),
+	"franz-go":       enterFranz,
+	"java-tableview": enterJavaTableView,
+	"go-tableview":   enterGoTableView,
 }
 
 // entry holds the measurements that a contender takes part in.
@@ -52,28 +56,34 @@ var streamsSource string
 
 // enterStreams takes settings beyond those in StreamsPeer.java, as NAME=VALUE.
 func enterStreams(settings ...string) contender {
-	return func(ctx context.Context, kafka *broker.Kafka, _ string) (entry, error) {
+	return func(ctx context.Context, c *cluster, _ string) (entry, error) {
+		if c.kafka == nil {
+			return entry{}, nil
+		}
 		const class = "StreamsPeer"
-		classPath, err := kafka.ClassPath().Compile(ctx, class, streamsSource)
+		classPath, err := c.kafka.ClassPath().Compile(ctx, class, streamsSource)
 		if err != nil {
 			return nil, err
 		}
 		return entry{coldStart: func(ctx context.Context, topic, state string) (sample, error) {
 			// RocksDB unpacks its library into the temporary directory.
 			flags := []string{"-Djava.io.tmpdir=" + state}
-			args := append([]string{strings.Join(kafka.Brokers(), ","), topic, state}, settings...)
+			args := append([]string{strings.Join(c.kafka.Brokers(), ","), topic, state}, settings...)
 			return runPeer(classPath.Command(ctx, flags, class, args...))
 		}}, nil
 	}
 }
 
-func enterFranz(_ context.Context, kafka *broker.Kafka, _ string) (entry, error) {
+func enterFranz(_ context.Context, c *cluster, _ string) (entry, error) {
+	if c.kafka == nil {
+		return entry{}, nil
+	}
 	self, err := os.Executable()
 	if err != nil {
 		return nil, err
 	}
 	return entry{coldStart: func(ctx context.Context, topic, _ string) (sample, error) {
-		return runPeer(exec.CommandContext(ctx, self, franzChild, strings.Join(kafka.Brokers(), ","), topic))
+		return runPeer(exec.CommandContext(ctx, self, franzChild, strings.Join(c.kafka.Brokers(), ","), topic))
 	}}, nil
 }
 

@@ -1,9 +1,9 @@
-// Command bench measures tabled beside its peers on a real broker.
+// Command bench measures tabled beside its peers on real brokers.
 //
-// It fills a topic for each workload. For each measurement it then runs the
-// contenders in turn, each in a new process with an empty state directory,
-// checks the table that each one built, and prints the medians and their
-// ratios to tabled's. Run it with "make bench" on an otherwise idle machine.
+// On each broker it fills a topic for each workload. For each measurement it
+// then runs the contenders in turn, each in a new process with an empty state
+// directory, checks the table that each one built, and prints the medians and
+// their ratios to tabled's. Run it with "make bench" on an otherwise idle machine.
 package main
 
 import (
@@ -20,7 +20,6 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/tabled/tabled/integration/internal/broker"
 	"github.com/tabled/tabled/integration/internal/jvm"
 )
 
@@ -36,29 +35,34 @@ func main() {
 
 // plan is what the flags ask for.
 type plan struct {
-	workloads, contenders, measurements []string
-	records, runs                       int
-	hold                                bool
+	brokers, workloads, contenders, measurements []string
+	records, runs                                int
+	hold                                         bool
 }
 
 func parsePlan(args []string) (plan, error) {
 	p := plan{
+		brokers:      []string{"kafka", "pulsar"},
 		workloads:    []string{"unique", "churn"},
-		contenders:   []string{ours, "streams", "streams-eager", "franz-go"},
-		measurements: []string{coldStart},
+		contenders:   []string{ours, "streams", "streams-eager", "franz-go", "java-tableview", "go-tableview"},
+		measurements: []string{coldStart, compaction},
 	}
 	flags := flag.NewFlagSet("bench", flag.ExitOnError)
+	chooseFlag(flags, "brokers", &p.brokers, brokers)
 	chooseFlag(flags, "workloads", &p.workloads, workloads)
 	chooseFlag(flags, "contenders", &p.contenders, contenders)
 	chooseFlag(flags, "measurements", &p.measurements, measurements)
 	flags.IntVar(&p.records, "records", 0, "records in each topic (default: the workload's own number)")
 	flags.IntVar(&p.runs, "runs", 3, "runs of each contender")
-	flags.BoolVar(&p.hold, "hold", false, "only fill the broker, print its address, and wait for a signal")
+	flags.BoolVar(&p.hold, "hold", false, "only fill the first broker, print its address, and wait for a signal")
 	if err := flags.Parse(args); err != nil {
 		return p, err
 	}
 	if flags.NArg() > 0 || p.runs < 1 || p.records < 0 {
 		return p, errors.New("give only flags, with positive numbers; see -help")
+	}
+	if p.hold {
+		p.brokers = p.brokers[:1]
 	}
 	return p, nil
 }
@@ -81,6 +85,9 @@ func run(ctx context.Context, args []string) error {
 	if len(args) == 3 && args[0] == franzChild {
 		return loadWithFranz(ctx, strings.Split(args[1], ","), args[2])
 	}
+	if len(args) == 3 && args[0] == tableViewChild {
+		return loadWithTableView(args[1], args[2])
+	}
 	p, err := parsePlan(args)
 	if err != nil {
 		return err
@@ -88,50 +95,56 @@ func run(ctx context.Context, args []string) error {
 	if err := jvm.Installed(); err != nil {
 		return err
 	}
-	progress("starting Kafka")
-	kafka, err := broker.StartKafka(ctx, broker.KafkaOptions{
-		JVMFlags:   []string{"-Xmx1g"},
-		Properties: map[string]string{"log.cleaner.backoff.ms": "15000"}, // Kafka's default
-	})
+	for _, name := range p.brokers {
+		if err := runOn(ctx, p, name); err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+	}
+	return nil
+}
+
+func runOn(ctx context.Context, p plan, broker string) error {
+	progress("starting %s", broker)
+	c, err := brokers[broker](ctx)
 	if err != nil {
 		return err
 	}
-	defer kafka.Stop()
+	defer c.stop()
 
 	var topics []topic
 	for _, name := range p.workloads {
 		progress("filling %s", name)
-		t, err := fillKafka(ctx, kafka.Brokers(), name, workloads[name].resized(p.records))
+		t, err := c.fill(ctx, name, workloads[name].resized(p.records))
 		if err != nil {
 			return fmt.Errorf("fill %s: %w", name, err)
 		}
 		topics = append(topics, t)
 	}
 	if p.hold {
-		fmt.Printf("kafka://%s has the topics %s\n", strings.Join(kafka.Brokers(), ","), strings.Join(p.workloads, ", "))
+		fmt.Printf("%s has the topics %s\n", c.where, strings.Join(p.workloads, ", "))
 		progress("interrupt process %d to stop", os.Getpid())
 		<-ctx.Done()
 		return nil
 	}
-	return compare(ctx, os.Stdout, p, kafka, topics)
+	return compare(ctx, os.Stdout, p, c, topics)
 }
 
-func compare(ctx context.Context, out io.Writer, p plan, kafka *broker.Kafka, topics []topic) error {
+func compare(ctx context.Context, out io.Writer, p plan, c *cluster, topics []topic) error {
 	dir, err := os.MkdirTemp("", "tabled-bench-")
 	if err != nil {
 		return err
 	}
 	defer os.RemoveAll(dir)
 
+	progress("building the contenders")
 	entries := map[string]entry{}
 	for _, name := range p.contenders {
-		progress("building %s", name)
-		if entries[name], err = contenders[name](ctx, kafka, dir); err != nil {
+		if entries[name], err = contenders[name](ctx, c, dir); err != nil {
 			return err
 		}
 	}
-	if _, err := fmt.Fprintf(out, "Kafka %s, %s/%s, %d cores shared with the broker, medians of %d alternating runs\n",
-		kafka.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), p.runs); err != nil {
+	if _, err := fmt.Fprintf(out, "\n%s, %s/%s, %d cores shared with the broker, medians of %d alternating runs\n",
+		c.title, runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), p.runs); err != nil {
 		return err
 	}
 	for _, measurement := range p.measurements {
@@ -142,9 +155,18 @@ func compare(ctx context.Context, out io.Writer, p plan, kafka *broker.Kafka, to
 			}
 		}
 		for _, t := range topics {
-			filled, err := alternate(ctx, results, t, p.runs, dir)
+			var filled []result
+			switch {
+			case measurement != compaction:
+				filled, err = alternate(ctx, results, t, p.runs, dir)
+			case c.pulsar != nil && t.workload.writes > 1:
+				filled, err = alternateCompacted(ctx, c, results, t, p.runs, dir)
+			}
 			if err != nil {
 				return fmt.Errorf("%s, %s: %w", measurement, t.name, err)
+			}
+			if len(filled) == 0 {
+				continue
 			}
 			title := fmt.Sprintf("%s on %s (%s)", measurements[measurement], t.name, t.workload)
 			if err := report(out, title, filled); err != nil {
@@ -153,6 +175,24 @@ func compare(ctx context.Context, out io.Writer, p plan, kafka *broker.Kafka, to
 		}
 	}
 	return nil
+}
+
+// alternateCompacted runs the contenders on a compacted twin of t, in turn
+// with ours on t itself.
+func alternateCompacted(ctx context.Context, c *cluster, results []result, t topic, runs int, dir string) ([]result, error) {
+	progress("filling and compacting a twin of %s", t.name)
+	twin, err := compactedTwin(ctx, c.pulsar, t)
+	if err != nil {
+		return nil, err
+	}
+	if i := slices.IndexFunc(results, func(r result) bool { return r.contender == ours }); i >= 0 {
+		load := results[i].measure
+		results = slices.Insert(slices.Clone(results), i+1, result{
+			contender: ours + ", not compacted",
+			measure:   func(ctx context.Context, _, state string) (sample, error) { return load(ctx, t.name, state) },
+		})
+	}
+	return alternate(ctx, results, twin, runs, dir)
 }
 
 // alternate returns results with their samples. Each round starts with another

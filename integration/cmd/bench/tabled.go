@@ -9,23 +9,20 @@ import (
 	"os"
 	"os/exec"
 	"strconv"
-	"strings"
 
-	"github.com/tabled/tabled/integration/internal/broker"
 	"github.com/tabled/tabled/integration/internal/product"
 )
 
 // enterTabled times the whole process of "tabled count", which exits only when
 // the view is on disk.
-func enterTabled(ctx context.Context, kafka *broker.Kafka, dir string) (entry, error) {
+func enterTabled(ctx context.Context, c *cluster, dir string) (entry, error) {
 	binary, err := product.Build(ctx, dir)
 	if err != nil {
 		return nil, err
 	}
-	where := "kafka://" + strings.Join(kafka.Brokers(), ",")
-	return entry{coldStart: func(ctx context.Context, topic, state string) (sample, error) {
+	load := func(ctx context.Context, topic, state string) (sample, error) {
 		tabled := func(args ...string) *exec.Cmd {
-			return product.Command(ctx, binary, append([]string{"--log", where, "--state", state}, args...)...)
+			return product.Command(ctx, binary, append([]string{"--log", c.where, "--state", state}, args...)...)
 		}
 		count, s, err := runChild(tabled("count", topic))
 		if err != nil {
@@ -41,7 +38,8 @@ func enterTabled(ctx context.Context, kafka *broker.Kafka, dir string) (entry, e
 			return s, fmt.Errorf("count printed %q, and export gave %d rows", count, s.contents.Rows)
 		}
 		return s, nil
-	}}, nil
+	}
+	return entry{coldStart: load, compaction: load}, nil
 }
 
 // checkOnDisk fails if the next process had records left to read, as export
