@@ -1,0 +1,175 @@
+package pulsar
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/apache/pulsar-client-go/pulsar"
+
+	"github.com/tabled/tabled/log"
+)
+
+// schemaLifetime is how long appends go by a schema that was read.
+const schemaLifetime = time.Second
+
+// Append stores records as one entry. Appends to one partition take turns.
+//
+// It returns [log.ErrRefused] for an empty value, a key that is missing, empty
+// or not UTF-8, a header that is repeated, nil or not UTF-8, a time before 1970,
+// a value that may not fit the topic's schema, and any check.
+//
+// An entry is sent once. If the connection drops, the topic moves to another
+// broker or ctx ends between that and the receipt, the error is
+// [log.ErrUnknownOutcome]. Such an entry is never stored after a later one from
+// this Log.
+func (l *Log) Append(ctx context.Context, partition int, records []log.Record, check log.Check) (log.EventID, error) {
+	ctx, done, err := l.enter(ctx)
+	if err != nil {
+		return log.EventID{}, err
+	}
+	defer done()
+	if check != nil {
+		return log.EventID{}, fmt.Errorf("%w: conditional writes are not supported on Pulsar; write without a condition", log.ErrRefused)
+	}
+	if err := l.validate(ctx, partition, records); err != nil {
+		return log.EventID{}, err
+	}
+	w := &write{partition: partition}
+	if w.messages, err = toMessages(records); err != nil {
+		return log.EventID{}, err
+	}
+	lane := l.lanes.get(partition)
+	if err := lane.acquire(ctx); err != nil {
+		return log.EventID{}, l.explain(ctx, err)
+	}
+
+	// The client's calls take no context, and an entry that is under way keeps
+	// the lane until its fate is known, so the work may outlast this call.
+	finished := make(chan struct{})
+	l.calls.Go(func() {
+		defer lane.release(l)
+		defer close(finished)
+		w.last, w.err = l.deliver(ctx, lane, w)
+	})
+	select {
+	case <-finished:
+	case <-ctx.Done():
+		cause := l.explain(ctx, ctx.Err())
+		if w.settle() {
+			return log.EventID{}, cause
+		}
+		select {
+		case <-finished:
+		default:
+			return log.EventID{}, fmt.Errorf("%w: it was sent to topic %q, and the call ended before the receipt: %w", log.ErrUnknownOutcome, l.cfg.Topic, cause)
+		}
+	}
+	if w.err != nil {
+		return log.EventID{}, w.err
+	}
+	return log.EventID{Partition: partition, Offset: w.last}, nil
+}
+
+// validate refuses nothing on old knowledge: partitions may have been added, or
+// a limit raised.
+func (l *Log) validate(ctx context.Context, partition int, records []log.Record) error {
+	if l.limits.Load().Validate(partition, records) == nil {
+		return nil
+	}
+	info, err := l.Info(ctx)
+	if err != nil {
+		return err
+	}
+	return info.Validate(partition, records)
+}
+
+// write is one append.
+type write struct {
+	partition int
+	messages  []pulsar.ProducerMessage
+	settled   atomic.Bool
+
+	last log.Offset
+	err  error
+}
+
+// settle is true for the first caller only, who thus decides whether the entry
+// is sent or given up.
+func (w *write) settle() bool { return w.settled.CompareAndSwap(false, true) }
+
+// deliver retries all that comes before the send, and then sends once.
+func (l *Log) deliver(ctx context.Context, lane *lane, w *write) (log.Offset, error) {
+	var (
+		staged *stagedEntry
+		fatal  error
+	)
+	err := keepTrying(ctx, l.cfg.WriteTimeout, func() (err error) {
+		// This has had its own patience, so an outage fails a write as soon as it does a read.
+		if fatal = l.prepare(ctx, lane, w); fatal != nil {
+			return nil
+		}
+		if lane.producer == nil {
+			if lane.producer, err = l.openProducer(lane, len(w.messages), pulsar.ProducerAccessModeShared); err != nil {
+				return l.explainAction(ctx, err, "write to")
+			}
+		}
+		if staged, err = lane.producer.stage(w.messages); err != nil {
+			lane.retire()
+		}
+		return l.explainAction(ctx, err, "write to")
+	})
+	if err = errors.Join(err, fatal); err != nil {
+		return log.Offset{}, l.explain(ctx, err)
+	}
+	if ctx.Err() != nil || !w.settle() {
+		lane.retire()
+		return log.Offset{}, l.explain(ctx, ctx.Err())
+	}
+	last, err := staged.send(l.cfg.WriteTimeout)
+	if err != nil {
+		lane.producer.spoil(err)
+		return log.Offset{}, fmt.Errorf("topic %q: %w", l.cfg.Topic, err)
+	}
+	return last, nil
+}
+
+// prepare checks w against the topic as it is, and leaves the lane with a
+// producer that can take w, or with none.
+func (l *Log) prepare(ctx context.Context, lane *lane, w *write) error {
+	if p := lane.producer; p != nil && (p.spoiled() || p.capacity < len(w.messages)) {
+		lane.retire()
+	}
+	if lane.producer == nil || time.Since(lane.schemaRead) > schemaLifetime {
+		asked := time.Now()
+		var schema topicSchema
+		err := keepTrying(ctx, l.cfg.Timeout, func() error {
+			return l.control.with(ctx, func(conn *controlConn) (err error) {
+				schema, err = conn.schema(l.topic)
+				return err
+			})
+		})
+		if err != nil {
+			return err
+		}
+		if schema.version != lane.schema.version || schema.kind != lane.schema.kind {
+			lane.retire()
+		}
+		lane.schema, lane.schemaRead = schema, asked
+	}
+	if err := lane.schema.check(w.messages, l.cfg.TrustEncoding); err != nil || lane.producer != nil {
+		return err
+	}
+	// A new producer would bring a deleted topic back.
+	layout, err := l.describe(ctx)
+	if err != nil {
+		return err
+	}
+	if w.partition >= len(layout.topics) {
+		return fmt.Errorf("%w: topic %q was made again, and has no partition %d", log.ErrRefused, l.cfg.Topic, w.partition)
+	}
+	lane.topic = layout.topics[w.partition]
+	return nil
+}

@@ -1,0 +1,135 @@
+package pulsar
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tabled/tabled/log"
+)
+
+// cluster is what can be asked of Pulsar without a producer or a reader.
+type cluster struct {
+	cfg         Config
+	credentials *credentials
+	control     *control
+	admin       *adminClient // nil without an admin URL
+}
+
+// newCluster checks cfg. It does not connect.
+func newCluster(cfg Config) (*cluster, error) {
+	cfg, err := cfg.complete()
+	if err != nil {
+		return nil, err
+	}
+	c := &cluster{cfg: cfg, credentials: newCredentials(cfg)}
+	if c.control, err = newControl(cfg, c.credentials); err != nil {
+		return nil, err
+	}
+	if cfg.AdminURL != "" {
+		c.admin = newAdminClient(cfg, c.credentials)
+	}
+	return c, nil
+}
+
+func (c *cluster) close() {
+	c.control.close()
+	if c.admin != nil {
+		c.admin.close()
+	}
+}
+
+// topicMetadata is what a broker tells any client of a topic.
+type topicMetadata struct {
+	brokerTraits
+	partitions int // 0 for a plain topic
+}
+
+// maxPartitions keeps a senseless count from exhausting memory.
+const maxPartitions = 1 << 16
+
+func (c *cluster) metadata(ctx context.Context, topic topicName) (meta topicMetadata, err error) {
+	err = keepTrying(ctx, c.cfg.Timeout, func() error {
+		return c.control.with(ctx, func(conn *controlConn) error {
+			meta.brokerTraits = conn.brokerTraits
+			if !conn.looksWithoutCreating && c.admin != nil {
+				if err := c.admin.do(ctx, http.MethodGet, topic.String(), "partitions", nil, nil); errors.Is(err, log.ErrNotFound) {
+					return err
+				}
+			}
+			meta.partitions, err = conn.partitions(topic)
+			return err
+		})
+	})
+	return meta, err
+}
+
+// Topics returns the short names of the persistent topics in cfg.Namespace, in
+// order, without Pulsar's own. It needs no admin URL.
+func Topics(ctx context.Context, cfg Config) ([]string, error) {
+	c, err := newCluster(cfg)
+	if err != nil {
+		return nil, err
+	}
+	defer c.close()
+	var listed []string
+	err = keepTrying(ctx, c.cfg.Timeout, func() error {
+		return c.control.with(ctx, func(conn *controlConn) error {
+			listed, err = conn.topics(c.cfg.Namespace)
+			return err
+		})
+	})
+	if err != nil {
+		return nil, err
+	}
+	var names []string
+	for _, full := range listed {
+		name, ok := strings.CutPrefix(full, topicScheme+c.cfg.Namespace+"/")
+		name, _, _ = strings.Cut(name, partitionInfix)
+		if ok && !isSystemTopic(name) {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names), nil
+}
+
+func isSystemTopic(name string) bool {
+	return name == "__change_events" || strings.HasPrefix(name, "__transaction_") || strings.HasSuffix(name, "__transaction_pending_ack")
+}
+
+// keepTrying calls try until it gives something other than ErrUnavailable, or
+// patience has run out.
+func keepTrying(ctx context.Context, patience time.Duration, try func() error) error {
+	deadline := time.Now().Add(patience)
+	for pause := 10 * time.Millisecond; ; pause = min(2*pause, 500*time.Millisecond) {
+		err := try()
+		if err != nil && ctx.Err() != nil {
+			return ctx.Err()
+		}
+		if !errors.Is(err, log.ErrUnavailable) || time.Until(deadline) < pause {
+			return err
+		}
+		if err := waitOut(ctx, pause/2+rand.N(pause/2)); err != nil {
+			return err
+		}
+	}
+}
+
+func waitOut(ctx context.Context, pause time.Duration) error {
+	select {
+	case <-time.After(pause):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func errNeedsAdmin(action string) error {
+	return fmt.Errorf("to %s, Pulsar's admin URL is needed; set Config.AdminURL, or add ?admin=http://HOST:8080 to the address on the command line", action)
+}

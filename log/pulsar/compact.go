@@ -1,0 +1,123 @@
+package pulsar
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/tabled/tabled/log"
+)
+
+// Compact has the broker compact all that was acknowledged before the call, and
+// waits for it. That removes every tombstone from the compacted view. It needs
+// [Config.AdminURL]. If ctx ends first, the broker carries on.
+func (l *Log) Compact(ctx context.Context) error {
+	ctx, done, err := l.enter(ctx)
+	if err != nil {
+		return err
+	}
+	defer done()
+	if l.admin == nil {
+		return errNeedsAdmin("run the compactor")
+	}
+	layout, err := l.describe(ctx)
+	if err != nil {
+		return err
+	}
+	runs, runCtx := errgroup.WithContext(ctx)
+	runs.SetLimit(maxIdleConns)
+	for _, partition := range layout.topics {
+		runs.Go(func() error { return l.compactPartition(runCtx, partition) })
+	}
+	if err = runs.Wait(); ctx.Err() != nil {
+		return l.explain(ctx, err)
+	}
+	return err
+}
+
+func (l *Log) compactPartition(ctx context.Context, partition string) error {
+	var before, after compactorProgress
+	if err := l.getPatiently(ctx, partition, "internalStats", &before); err != nil {
+		return err
+	}
+	// A broker that is unloading the topic skips the run, and reports the
+	// success of an earlier one, so the cursor has the last word. But it stops
+	// short of a transaction's marker or an open transaction, however often it runs.
+	for successes := 0; successes < 3; {
+		succeeded, err := l.runCompactor(ctx, partition)
+		if err != nil {
+			return err
+		}
+		if !succeeded {
+			continue
+		}
+		if err := l.getPatiently(ctx, partition, "internalStats", &after); err != nil {
+			return err
+		}
+		if after.covers(before.LastConfirmedEntry) {
+			break
+		}
+		successes++
+	}
+	return nil
+}
+
+// runCompactor starts a run and waits for its end. It reports false if the run
+// that ended was an earlier one, or was cut short by a move to another broker.
+func (l *Log) runCompactor(ctx context.Context, partition string) (bool, error) {
+	err := keepTrying(ctx, l.cfg.WriteTimeout, func() error {
+		return l.admin.do(ctx, http.MethodPut, partition, "compaction", nil, nil)
+	})
+	ours := err == nil
+	if !ours && statusOf(err) != http.StatusConflict {
+		return false, err
+	}
+	for pause := 10 * time.Millisecond; ; pause = min(pause*3/2, time.Second) {
+		if err := waitOut(ctx, pause); err != nil {
+			return false, err
+		}
+		var run struct{ Status, LastError string }
+		if err := l.getPatiently(ctx, partition, "compaction", &run); err != nil {
+			return false, err
+		}
+		switch run.Status {
+		case "RUNNING":
+		case "SUCCESS", "NOT_RUN":
+			return ours && run.Status == "SUCCESS", nil
+		case "ERROR":
+			if !ours {
+				return false, nil
+			}
+			return false, fmt.Errorf("%w: the broker's compactor failed on %q; see the broker's log, and try again (%.200q)",
+				log.ErrUnavailable, partition, l.credentials.redact(run.LastError))
+		default:
+			return false, errors.New(l.admin.peer() + " reports no state of the compactor; check the admin URL")
+		}
+	}
+}
+
+func (l *Log) getPatiently(ctx context.Context, partition, resource string, out any) error {
+	return keepTrying(ctx, l.cfg.Timeout, func() error { return l.admin.getJSON(ctx, partition, resource, out) })
+}
+
+// compactorProgress is a part of a partition's internalStats. Its places are
+// written LEDGER:ENTRY.
+type compactorProgress struct {
+	LastConfirmedEntry string
+	Cursors            struct {
+		Compaction *struct{ MarkDeletePosition string } `json:"__compaction"`
+	}
+}
+
+func (p compactorProgress) covers(place string) bool {
+	if p.Cursors.Compaction == nil {
+		return false
+	}
+	var ledger, entry, wantLedger, wantEntry int64
+	_, err := fmt.Sscanf(p.Cursors.Compaction.MarkDeletePosition+" "+place, "%d:%d %d:%d", &ledger, &entry, &wantLedger, &wantEntry)
+	return err == nil && (ledger > wantLedger || ledger == wantLedger && entry >= wantEntry)
+}
