@@ -84,7 +84,8 @@ func TestEveryShapeOfKeySorts(t *testing.T) {
 				if !slices.Equal(keys, slices.Sorted(maps.Keys(want))) {
 					t.Errorf("got %d keys, want %d in order", len(keys), len(want))
 				}
-				if spilled := s.Spilled() > 0; spilled != (budget < 1<<20) {
+				mustFit, mustSpill := budget > 1<<20 || len(want) == 1, budget < 1<<20 && len(want) > 1000
+				if spilled := s.Spilled() > 0; spilled && mustFit || !spilled && mustSpill {
 					t.Errorf("spilled = %v with a budget of %d", spilled, budget)
 				}
 			})

@@ -37,6 +37,10 @@ func (g *Generation) pebbleOptions() *pebble.Options {
 	}
 	// Without a write-ahead log, an ingest that is only queued can be lost.
 	opts.Experimental.DisableIngestAsFlushable = func() bool { return true }
+	// The default scheduler polls ten times a second, in case more compactions are
+	// allowed than before, and its goroutine outlives an Open that fails. We allow
+	// one at a time, always.
+	opts.Experimental.CompactionScheduler = pebble.NewConcurrencyLimitSchedulerWithNoPeriodicGrantingForTest()
 	opts.Levels[0].FilterPolicy = filterPolicy
 	opts.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionFastest })
 	return opts
