@@ -129,6 +129,9 @@ func (l *Log) admit(ctx context.Context, partition int, records []log.Record, ch
 	if check != nil {
 		return fmt.Errorf("%w: the Kafka log takes no conditional writes; write without a condition", log.ErrRefused)
 	}
+	if err := l.acquaint(ctx); err != nil {
+		return err
+	}
 	if l.lastInfo().Validate(partition, records) == nil {
 		return nil
 	}

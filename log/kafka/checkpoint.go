@@ -18,8 +18,10 @@ const (
 
 // retention is the topic's delete.retention.ms.
 type retention struct {
-	period  time.Duration
-	assumed bool // a guess, which a checkpoint does not pass on
+	period time.Duration
+	// assumedBy, unless zero, is the nonce of the Log that guessed the period. A
+	// guess carries that Log's reads through outages, but no process's restart.
+	assumedBy int64
 }
 
 // lease is a reader's proof that it has missed no tombstone. No tombstone that
@@ -49,6 +51,7 @@ func (l lease) covers(at time.Time, present retention) bool {
 type checkpoint struct {
 	log     uint32 // a checksum of the log's identity
 	epoch   int32  // the leader epoch of the last batch, or noEpoch
+	epochTo int64  // that epoch was seen to last up to this offset
 	exactAt int64  // the fold is exact from this offset on
 	lease   lease
 }
@@ -57,22 +60,22 @@ func blankCheckpoint(logID string) checkpoint {
 	return checkpoint{log: crc32.ChecksumIEEE([]byte(logID)), epoch: noEpoch, lease: lease{replica: anyReplica}}
 }
 
-// String returns the stored form: a version byte and six varints.
+// String returns the stored form: a version byte and eight varints.
 func (c checkpoint) String() string {
-	var since, period int64
-	if !c.lease.since.IsZero() && !c.lease.retention.assumed {
-		since, period = c.lease.since.UnixMilli(), c.lease.retention.period.Milliseconds()
+	var since, period, assumedBy int64
+	if l := c.lease; !l.since.IsZero() {
+		since, period, assumedBy = l.since.UnixMilli(), l.retention.period.Milliseconds(), l.retention.assumedBy
 	}
 	data := append(make([]byte, 0, 64), checkpointVersion)
-	for _, n := range [...]int64{int64(c.log), int64(c.epoch), c.exactAt, since, period, int64(c.lease.replica)} {
+	for _, n := range [...]int64{int64(c.log), int64(c.epoch), c.exactAt, since, period, int64(c.lease.replica), assumedBy, c.epochTo} {
 		data = binary.AppendVarint(data, n)
 	}
 	return string(data)
 }
 
-// parseCheckpoint reads a checkpoint of the log logID. An empty one is valid,
-// and has no lease.
-func parseCheckpoint(text, logID string) (checkpoint, error) {
+// parseCheckpoint reads a checkpoint of the log logID, for the Log with the
+// given nonce. An empty one is valid, and has no lease.
+func parseCheckpoint(text, logID string, nonce int64) (checkpoint, error) {
 	c := blankCheckpoint(logID)
 	if text == "" {
 		return c, nil
@@ -81,7 +84,7 @@ func parseCheckpoint(text, logID string) (checkpoint, error) {
 		return c, fmt.Errorf("%w: the position's checkpoint has format %d and this version reads up to %d; upgrade tabled",
 			log.ErrFormat, text[0], checkpointVersion)
 	}
-	var fields [6]int64
+	var fields [8]int64
 	data, valid := []byte(text[1:]), text[0] == checkpointVersion
 	for i := 0; valid && i < len(fields); i++ {
 		var width int
@@ -91,9 +94,9 @@ func parseCheckpoint(text, logID string) (checkpoint, error) {
 	if !valid || len(data) > 0 || fields[0] != int64(c.log) {
 		return c, fmt.Errorf("%w: its checkpoint is not from this topic; read from the start", log.ErrStale)
 	}
-	c.epoch, c.exactAt, c.lease.replica = int32(fields[1]), fields[2], int32(fields[5])
-	if fields[3] != 0 {
-		c.lease.since, c.lease.retention.period = time.UnixMilli(fields[3]), milliseconds(fields[4])
+	c.epoch, c.exactAt, c.lease.replica, c.epochTo = int32(fields[1]), fields[2], int32(fields[5]), fields[7]
+	if assumedBy := fields[6]; fields[3] != 0 && (assumedBy == 0 || assumedBy == nonce) {
+		c.lease.since, c.lease.retention = time.UnixMilli(fields[3]), retention{milliseconds(fields[4]), assumedBy}
 	}
 	return c, nil
 }

@@ -1,11 +1,14 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
+	"net"
+	"os"
 	"sync"
 	"time"
 
@@ -27,6 +30,8 @@ var spoken = map[kmsg.Key]versionRange{
 	kmsg.CreateTopics:         {4, 7}, // from 4, replication may be left to the broker
 	kmsg.InitProducerID:       {0, 4},
 	kmsg.OffsetForLeaderEpoch: {2, 4},
+	kmsg.SASLHandshake:        {1, 1}, // from 1, the mechanism's messages go in requests
+	kmsg.SASLAuthenticate:     {0, 2},
 	kmsg.DescribeConfigs:      {0, 4},
 }
 
@@ -38,56 +43,85 @@ const (
 	ioStep = 256 << 10
 )
 
-var errNotKafka = errors.New("the answer is not Kafka's plaintext protocol")
+var errNotKafka = errors.New("the answer is not Kafka's protocol")
 
 // conn is one connection to one broker, with one request at a time. It is the
 // connection that kafka-go's Transport pools, without the Transport, which
 // cannot interrupt a request, routes by metadata that is seconds old, and
 // cannot retire a connection whose credentials expire.
 type conn struct {
+	pool      *pool
 	address   string
+	socket    net.Conn // beneath any TLS
 	wire      *protocol.Conn
 	formatter *kmsg.RequestFormatter
 	timeout   time.Duration
 	versions  map[kmsg.Key]versionRange // the broker's
 	lastID    int32
+	served    bool      // it has answered more than the greeting
+	retireAt  time.Time // zero unless the broker limits the session's life
 	broken    bool
 	watched   chan error // see pool.put
 }
 
-// dial returns a connection that is ready for any request. Whatever must
-// happen once on each connection, such as authentication, belongs here.
+// dial returns a connection that is ready for any request.
 func (p *pool) dial(ctx context.Context, address string) (*conn, error) {
-	dialCtx, cancel := context.WithTimeout(ctx, p.cfg.Timeout)
-	defer cancel()
-	socket, err := p.cfg.Dial(dialCtx, "tcp", address)
-	if err != nil {
-		if ctx.Err() != nil {
-			return nil, ctx.Err()
-		}
-		// Not wrapped: the dial's own deadline must not pass for the caller's.
-		return nil, transient("cannot connect to broker %s: %s", address, err.Error())
-	}
 	c := &conn{
-		address:   address,
-		wire:      protocol.NewConn(socket, p.cfg.ClientID),
-		formatter: kmsg.NewRequestFormatter(kmsg.FormatterClientID(p.cfg.ClientID)),
-		timeout:   p.cfg.Timeout,
-		versions:  map[kmsg.Key]versionRange{kmsg.ApiVersions: {}},
-		watched:   make(chan error, 1),
+		pool:    p,
+		address: address,
+		timeout: p.cfg.Timeout,
+		watched: make(chan error, 1),
 	}
-	var res kmsg.ApiVersionsResponse
-	if err := c.do(ctx, &exchange{request: kmsg.NewPtrApiVersionsRequest(), response: &res}); err != nil {
-		c.close()
+	if err := c.connect(ctx); err != nil {
 		return nil, err
 	}
-	for _, api := range res.ApiKeys {
-		c.versions[kmsg.Key(api.ApiKey)] = versionRange{api.MinVersion, api.MaxVersion}
+	if p.cfg.SASL != nil {
+		if err := c.authenticate(ctx, p.cfg.SASL); err != nil {
+			c.close()
+			return nil, err
+		}
 	}
 	return c, nil
 }
 
-func (c *conn) close() { _ = c.wire.Close() }
+// connect opens c's socket, and learns the broker's versions.
+func (c *conn) connect(ctx context.Context) (err error) {
+	cfg := &c.pool.cfg
+	limit, cancel := context.WithTimeout(ctx, c.timeout)
+	defer cancel()
+	if c.socket, err = cfg.Dial(limit, "tcp", c.address); err != nil {
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		// Not wrapped: the dial's own deadline must not pass for the caller's.
+		return transient("cannot connect to broker %s: %s", c.address, err.Error())
+	}
+	defer func() {
+		if err != nil {
+			c.close()
+		}
+	}()
+	stream := c.socket
+	if cfg.TLS != nil {
+		if stream, err = c.encrypt(ctx, limit); err != nil {
+			return err
+		}
+	}
+	c.wire = protocol.NewConn(stream, cfg.ClientID)
+	c.formatter = kmsg.NewRequestFormatter(kmsg.FormatterClientID(cfg.ClientID))
+	c.versions = map[kmsg.Key]versionRange{kmsg.ApiVersions: {}}
+	var res kmsg.ApiVersionsResponse
+	if err := c.roundTrip(ctx, &exchange{request: kmsg.NewPtrApiVersionsRequest(), response: &res}); err != nil {
+		return err
+	}
+	for _, api := range res.ApiKeys {
+		c.versions[kmsg.Key(api.ApiKey)] = versionRange{api.MinVersion, api.MaxVersion}
+	}
+	return nil
+}
+
+// close skips TLS's farewell, which can block.
+func (c *conn) close() { _ = c.socket.Close() }
 
 // exchange is one request and its response, as a message that kafka-go hands
 // the bare connection to.
@@ -106,8 +140,29 @@ type exchange struct {
 
 var _ protocol.RawExchanger = (*exchange)(nil)
 
-// do carries out x at the best version that both sides know.
+// do carries out x, over a new socket if the session is about to expire.
+// Authenticating again on the old one would fail if the principal had changed,
+// or within a second of the last time.
 func (c *conn) do(ctx context.Context, x *exchange) error {
+	if !c.retireAt.IsZero() && time.Now().After(c.retireAt) && !c.broken {
+		c.close()
+		fresh, err := c.pool.dial(ctx, c.address)
+		if err != nil {
+			c.broken = true
+			return err
+		}
+		*c = *fresh
+	}
+	err := c.roundTrip(ctx, x)
+	if t := asTransient(err); t != nil && !c.served && c.pool.cfg.SASL == nil && !errors.Is(t.cause, os.ErrDeadlineExceeded) {
+		return cmp.Or(c.pool.demandsSASL(ctx, c.address), err)
+	}
+	c.served = true
+	return err
+}
+
+// roundTrip carries out x at the best version that both sides know.
+func (c *conn) roundTrip(ctx context.Context, x *exchange) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
@@ -128,14 +183,22 @@ func (c *conn) do(ctx context.Context, x *exchange) error {
 
 	stop := context.AfterFunc(ctx, c.close)
 	_, err := c.wire.RoundTrip(x)
+	if err != nil && !x.sent && key == kmsg.ApiVersions && c.pool.cfg.TLS != nil {
+		// TLS 1.3 refuses a client's certificate after the handshake, and the
+		// reason may lie unread behind a failed write.
+		_, reason := c.wire.Peek(1)
+		err = cmp.Or(reason, err)
+	}
 	c.broken = !stop() || err != nil
 	switch {
 	case err == nil:
 		return nil
 	case ctx.Err() != nil:
 		return ctx.Err()
+	case errors.Is(err, errSpeaksTLS):
+		return &transientError{cause: fmt.Errorf("broker %s: %w", c.address, err), cure: "turn TLS on, or use the broker's plaintext port"}
 	}
-	return transient("no answer to %s from broker %s: %w", key.Name(), c.address, err)
+	return cmp.Or(tlsDenial(c.address, err), transient("no answer to %s from broker %s: %w", key.Name(), c.address, err))
 }
 
 func (x *exchange) ApiKey() protocol.ApiKey { return protocol.ApiKey(x.request.Key()) } //nolint:revive // kafka-go's name
@@ -165,7 +228,11 @@ func (x *exchange) receive(r io.Reader) error {
 	c := x.conn
 	read := func(part []byte) (int, error) { return io.ReadFull(r, part) }
 	var head [8]byte
-	if err := c.transfer(head[:], x.wait, read); err != nil {
+	err := c.transfer(head[:], x.wait, read)
+	if c.lastID == 1 && isTLSAlert(head[:]) {
+		return errSpeaksTLS
+	}
+	if err != nil {
 		return err
 	}
 	size := int(int32(binary.BigEndian.Uint32(head[:]))) - 4
@@ -173,7 +240,6 @@ func (x *exchange) receive(r io.Reader) error {
 		return errNotKafka
 	}
 	var body []byte
-	var err error
 	if x.buffer == nil {
 		body = make([]byte, size)
 	} else if body, err = x.buffer(size); err != nil {

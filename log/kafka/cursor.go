@@ -84,12 +84,12 @@ type cursor struct {
 	batch  log.Batch  // reused
 }
 
-func newCursor(partition int, from log.Position, logID string) (*cursor, error) {
+func newCursor(partition int, from log.Position, logID string, nonce int64) (*cursor, error) {
 	offset := from.Offset(partition)
 	if offset != log.OffsetAt(offset.Int64()) || offset.Int64() < 0 {
 		return nil, fmt.Errorf("%w: %s is not a Kafka offset; read from the start", log.ErrStale, offset)
 	}
-	mark, err := parseCheckpoint(from.Checkpoint(partition), logID)
+	mark, err := parseCheckpoint(from.Checkpoint(partition), logID, nonce)
 	return &cursor{partition: partition, next: offset.Int64(), mark: mark, tallying: offset.Int64() == 0}, err
 }
 
@@ -112,9 +112,10 @@ func (c *cursor) place(start, end int64) error {
 }
 
 // checkEpoch checks the cursor against a leader's answer about its epoch: the
-// latest that the leader has up to that one, and where it ends.
+// latest that the leader has up to that one, and where it ends. The cursor may
+// be past what its checkpoint saw of the epoch, and so in a later one.
 func (c *cursor) checkEpoch(epoch int32, end int64) error {
-	if epoch != c.mark.epoch || end < c.next {
+	if epoch != c.mark.epoch || end < min(c.next, c.mark.epochTo) {
 		return c.stale("the log was truncated in a leader change, and records that were read are no longer in it")
 	}
 	return nil
@@ -158,7 +159,7 @@ func (c *cursor) advance(f *fetched, w *walker, present retention, ask witness, 
 			c.held.add(s.records)
 		}
 		if s.epoch != noEpoch {
-			c.mark.epoch = s.epoch
+			c.mark.epoch, c.mark.epochTo = s.epoch, s.epochTo
 		}
 		c.next = s.next
 		return fn(c.report(s.records, present))

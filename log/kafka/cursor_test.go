@@ -2,6 +2,7 @@ package kafka
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
@@ -15,7 +16,10 @@ import (
 	"github.com/tabled/tabled/log"
 )
 
-const testLog = "cluster/topic"
+const (
+	testLog   = "cluster/topic"
+	testNonce = 11
+)
 
 // build returns the batch [base..last] that has the given records left, each
 // as "offset:key=value" or, for a tombstone, "offset:key".
@@ -52,6 +56,7 @@ func build(t testing.TB, opts batch.Options, base, last int64, texts ...string) 
 type partition struct {
 	t         *testing.T
 	now       time.Time
+	nonce     int64
 	replica   int32
 	setting   retention
 	stableEnd int64
@@ -67,7 +72,7 @@ type partition struct {
 }
 
 func newPartition(t *testing.T, end int64) *partition {
-	p := &partition{t: t, now: time.UnixMilli(1e12), replica: 1, setting: retention{period: time.Hour}, stableEnd: end, end: end}
+	p := &partition{t: t, now: time.UnixMilli(1e12), nonce: testNonce, replica: 1, setting: retention{period: time.Hour}, stableEnd: end, end: end}
 	p.start(log.Position{})
 	return p
 }
@@ -75,7 +80,7 @@ func newPartition(t *testing.T, end int64) *partition {
 func (p *partition) start(from log.Position) {
 	p.t.Helper()
 	var err error
-	if p.cursor, err = newCursor(0, from, testLog); err != nil {
+	if p.cursor, err = newCursor(0, from, testLog, p.nonce); err != nil {
 		p.t.Fatal(err)
 	}
 	p.feed, p.records = &feed{next: p.cursor.next}, nil
@@ -286,8 +291,12 @@ func TestStaleness(t *testing.T) {
 		{name: "clock set back", stale: true, between: func(p *partition) { p.now = p.now.Add(-time.Hour); p.restart() }},
 		{name: "retention lowered", stale: true, between: func(p *partition) { p.now, p.setting.period = p.now.Add(time.Minute), time.Second }},
 		{name: "retention raised", stale: true, between: func(p *partition) { p.now, p.setting.period = p.now.Add(time.Hour), 99*time.Hour; p.restart() }},
-		{name: "assumed retention, running", before: func(p *partition) { p.setting.assumed = true }, between: func(*partition) {}},
-		{name: "assumed retention, restarted", stale: true, before: func(p *partition) { p.setting.assumed = true }, between: (*partition).restart},
+		{name: "assumed retention, running", before: func(p *partition) { p.setting.assumedBy = p.nonce }, between: func(*partition) {}},
+		{name: "assumed retention, read again", before: func(p *partition) { p.setting.assumedBy = p.nonce }, between: (*partition).restart},
+		{name: "assumed retention, read again too late", stale: true, before: func(p *partition) { p.setting.assumedBy = p.nonce },
+			between: func(p *partition) { p.now = p.now.Add(31 * time.Minute); p.restart() }},
+		{name: "assumed retention, restarted", stale: true, before: func(p *partition) { p.setting.assumedBy = p.nonce },
+			between: func(p *partition) { p.nonce++; p.restart() }},
 		{name: "no checkpoint", stale: true, between: func(p *partition) { p.last.Checkpoint = ""; p.restart() }},
 		{name: "another replica, during a first read", stale: true, between: func(p *partition) { p.replica = 2; p.restart() }},
 		{name: "another replica, once caught up", caughtUp: true, between: func(p *partition) { p.replica = 2; p.restart() }},
@@ -383,14 +392,45 @@ func TestO7EndsAndEpochs(t *testing.T) {
 	}
 }
 
+func TestCheckpointWithALaterOffset(t *testing.T) {
+	// Epoch 7 has offsets 0 to 2, and epoch 8 the next two.
+	p := newPartition(t, 5)
+	later := p.plain(3, 4, "3:d=1", "4:e=1")
+	binary.BigEndian.PutUint32(later[12:], 8) // outside the checksum
+	var marks []string
+	f := fetched{data: slices.Concat(p.plain(0, 0, "0:a=1"), p.plain(1, 2, "1:b=1", "2:c=1"), later), next: 5, stableEnd: 5, sent: p.now}
+	if err := p.cursor.advance(&f, new(walker), p.setting, p, func(b *log.Batch) error {
+		marks = append(marks, b.Checkpoint)
+		return nil
+	}); err != nil {
+		t.Fatal(err)
+	}
+	for _, test := range []struct {
+		batch     int
+		next      int64
+		epoch     int32
+		end       int64 // the leader's, for the epoch
+		truncated bool
+	}{
+		{0, 5, 7, 3, false}, {1, 4, 7, 3, false}, {2, 5, 8, 5, false},
+		{0, 1, 7, 1, false}, // what was cut off had not been read
+		{0, 3, 7, 2, true}, {0, 5, 7, 2, true}, {1, 3, 7, 2, true}, {2, 5, 8, 4, true},
+	} {
+		p.start(log.Position{}.With(0, log.OffsetAt(test.next), marks[test.batch]))
+		if err := p.cursor.checkEpoch(test.epoch, test.end); errors.Is(err, log.ErrStale) != test.truncated {
+			t.Errorf("%+v: got %v", test, err)
+		}
+	}
+}
+
 func TestCheckpointFormat(t *testing.T) {
 	c := blankCheckpoint(testLog)
-	c.epoch, c.exactAt, c.lease = 3, 99, lease{time.UnixMilli(1e12), 2, retention{period: time.Minute}}
+	c.epoch, c.epochTo, c.exactAt, c.lease = 3, 50, 99, lease{time.UnixMilli(1e12), 2, retention{time.Minute, testNonce}}
 	text := c.String()
-	if got, err := parseCheckpoint(text, testLog); err != nil || got != c {
+	if got, err := parseCheckpoint(text, testLog, testNonce); err != nil || got != c {
 		t.Errorf("got %+v and %v, want %+v", got, err, c)
 	}
-	if _, err := parseCheckpoint("\x02"+text[1:], testLog); !errors.Is(err, log.ErrFormat) {
+	if _, err := parseCheckpoint("\x02"+text[1:], testLog, testNonce); !errors.Is(err, log.ErrFormat) {
 		t.Errorf("a newer format gave %v", err)
 	}
 	bad := []string{text + "x", "\x00" + text[1:], blankCheckpoint("other").String()}
@@ -398,7 +438,7 @@ func TestCheckpointFormat(t *testing.T) {
 		bad = append(bad, text[:n])
 	}
 	for _, text := range bad {
-		if _, err := parseCheckpoint(text, testLog); !errors.Is(err, log.ErrStale) {
+		if _, err := parseCheckpoint(text, testLog, testNonce); !errors.Is(err, log.ErrStale) {
 			t.Errorf("%q gave %v", text, err)
 		}
 	}

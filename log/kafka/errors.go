@@ -1,9 +1,11 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	kafkago "github.com/segmentio/kafka-go"
@@ -15,7 +17,8 @@ import (
 // leaves the package: giving up turns it into log.ErrUnavailable.
 type transientError struct {
 	cause       error
-	unreachable bool // no broker at all answered
+	unreachable bool   // no broker at all answered
+	cure        string // empty for the usual one
 }
 
 func (e *transientError) Error() string { return e.cause.Error() }
@@ -34,11 +37,11 @@ func (e *transientError) giveUp() error {
 	if e.unreachable {
 		cure = "check the address, and that Kafka is running and listens there"
 	}
-	return fmt.Errorf("%w: %w; %s", log.ErrUnavailable, e.cause, cure)
+	return fmt.Errorf("%w: %w; %s", log.ErrUnavailable, e.cause, cmp.Or(e.cure, cure))
 }
 
 // brokerError translates a broker's error code, which may be zero, about an
-// action such as "read".
+// action that is named as its permission is, such as "read".
 func brokerError(code int16, message *string, action, topic string) error {
 	if code == 0 {
 		return nil
@@ -50,7 +53,9 @@ func brokerError(code int16, message *string, action, topic string) error {
 	}
 	switch kind {
 	case kafkago.TopicAuthorizationFailed, kafkago.ClusterAuthorizationFailed:
-		return fmt.Errorf("%w: %s; grant this principal the right to %s the topic", log.ErrDenied, text, action)
+		// The code is left out: for want of Write on a topic, Kafka blames the cluster.
+		return fmt.Errorf("%w: this principal may not %s topic %q; grant it the %s permission on the topic",
+			log.ErrDenied, action, topic, strings.ToUpper(action[:1])+action[1:])
 	case kafkago.UnsupportedVersion, kafkago.UnsupportedCompressionType, kafkago.UnsupportedForMessageFormat:
 		return fmt.Errorf("%w: %s; upgrade the broker or the topic's message format", log.ErrFormat, text)
 	case kafkago.Unknown, kafkago.UnknownTopicOrPartition, kafkago.LeaderNotAvailable, kafkago.NotLeaderForPartition,

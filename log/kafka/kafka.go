@@ -9,8 +9,11 @@ package kafka
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
+	"maps"
+	"math/rand/v2"
 	"net"
 	"regexp"
 	"slices"
@@ -24,12 +27,21 @@ import (
 )
 
 // Config names a topic and says how to reach it. Only Brokers and Topic are
-// required.
+// required. It prints and logs without its secrets.
 type Config struct {
 	// Brokers are some of the cluster's brokers, each as host:port.
 	Brokers []string
 	// Topic is the topic's name. [Topics] ignores it.
 	Topic string
+	// TLS, unless nil, encrypts every connection. An empty one trusts the
+	// system's authorities, and one with a certificate gives mutual TLS. Without
+	// a ServerName, each broker's certificate must bear that broker's host.
+	TLS *tls.Config
+	// SASL, unless nil, authenticates every connection.
+	SASL *SASL
+	// Lazy makes [Open] return without asking a broker, so that a view can start
+	// while the cluster is down. Open's errors then come from the first use.
+	Lazy bool
 	// ClientID names this client in the brokers' logs and quotas. Empty means
 	// "tabled".
 	ClientID string
@@ -76,8 +88,7 @@ func (c Config) complete() (Config, error) {
 		return c, errors.New("no Kafka broker is given; name at least one, as host:port")
 	}
 	for i, address := range c.Brokers {
-		host, port, err := net.SplitHostPort(address)
-		if n, _ := strconv.ParseUint(port, 10, 16); err != nil || host == "" || n == 0 || !hostPattern.MatchString(host) {
+		if !isHostPort(address) {
 			// The address is left out: a mistaken one may be a URL with a password.
 			return c, fmt.Errorf("the address of Kafka broker %d of %d is not host:port, such as localhost:9092", i+1, len(c.Brokers))
 		}
@@ -92,6 +103,14 @@ func (c Config) complete() (Config, error) {
 	if len(c.ClientID) > maxClientID {
 		return c, fmt.Errorf("the Kafka client ID has %d bytes; use at most %d", len(c.ClientID), maxClientID)
 	}
+	if c.SASL != nil {
+		if err := c.SASL.check(); err != nil {
+			return c, err
+		}
+		c.SASL = new(*c.SASL)
+		c.SASL.Extensions = maps.Clone(c.SASL.Extensions)
+	}
+	c.TLS = c.TLS.Clone()
 	c.Brokers = slices.Clone(c.Brokers)
 	c.ClientID = cmp.Or(c.ClientID, "tabled")
 	c.Timeout = cmp.Or(c.Timeout, 5*time.Second)
@@ -106,16 +125,24 @@ const maxClientID = 255
 
 var hostPattern = regexp.MustCompile(`^[^@/\s]+$`)
 
+func isHostPort(address string) bool {
+	host, port, splitErr := net.SplitHostPort(address)
+	n, portErr := strconv.ParseUint(port, 10, 16)
+	return splitErr == nil && portErr == nil && n != 0 && hostPattern.MatchString(host)
+}
+
 // Log is one Kafka topic. It follows the name: if the topic is deleted and
 // made again, it is the new topic, under a new [log.Info.ID].
 type Log struct {
 	cfg  Config
 	pool *pool
+	// nonce marks the checkpoints that only this Log may trust. It is not zero.
+	nonce int64
 
 	life context.Context // ends at Close
 	end  context.CancelFunc
 
-	// The last that were seen. Each is set before Open returns.
+	// The last that were seen. Each is nil until a broker has answered.
 	layout   atomic.Pointer[layout]
 	settings atomic.Pointer[settings]
 
@@ -125,11 +152,15 @@ type Log struct {
 var _ log.Log = (*Log)(nil)
 
 // Open connects to an existing topic. It returns [log.ErrNotFound] if there is
-// none, and [log.ErrUnavailable] if no broker answers. ctx bounds only the call.
+// none, [log.ErrDenied] if a certificate, a credential or a permission fails,
+// and [log.ErrUnavailable] if no broker answers. ctx bounds only the call.
 func Open(ctx context.Context, cfg Config) (*Log, error) {
 	l, err := newLog(cfg)
 	if err != nil {
 		return nil, err
+	}
+	if cfg.Lazy {
+		return l, nil
 	}
 	if _, err := l.Info(ctx); err != nil {
 		l.release()
@@ -146,7 +177,7 @@ func newLog(cfg Config) (*Log, error) {
 	if !topicPattern.MatchString(cfg.Topic) || cfg.Topic == "." || cfg.Topic == ".." {
 		return nil, fmt.Errorf("%.60q is not a Kafka topic name; use 1 to 249 letters, digits, dots, dashes and underscores", cfg.Topic)
 	}
-	l := &Log{cfg: cfg, pool: newPool(cfg)}
+	l := &Log{cfg: cfg, pool: newPool(cfg), nonce: rand.Int64() | 1}
 	l.life, l.end = context.WithCancel(context.Background())
 	return l, nil
 }
@@ -169,6 +200,14 @@ func (l *Log) refresh(ctx context.Context) error {
 	return err
 }
 
+// acquaint makes sure that the layout and the settings have been seen once.
+func (l *Log) acquaint(ctx context.Context) error {
+	if l.layout.Load() != nil && l.settings.Load() != nil {
+		return nil
+	}
+	return l.pool.retry(ctx, l.refresh)
+}
+
 func (l *Log) lastInfo() log.Info {
 	lay, set := l.layout.Load(), l.settings.Load()
 	info := log.Info{
@@ -179,7 +218,7 @@ func (l *Log) lastInfo() log.Info {
 		RecordOverhead: recordOverhead,
 		Warnings:       slices.Clone(set.warnings),
 	}
-	if !set.retention.assumed {
+	if set.retention.assumedBy == 0 {
 		info.TombstoneRetention = set.retention.period
 	}
 	return info

@@ -102,10 +102,10 @@ func TestSettings(t *testing.T) {
 		{topic("compact,delete", "-1"), 0, second, nil},
 		{topic("compact,delete", "5"), 0, second, []log.WarningCode{log.WarnKeysExpire}},
 		{topic("delete", "-1"), 0, second, []log.WarningCode{log.WarnNotCompacted}},
-		{nil, 0, retention{24 * time.Hour, true}, []log.WarningCode{log.WarnSettingsUnknown}},
+		{nil, 0, retention{24 * time.Hour, testNonce}, []log.WarningCode{log.WarnSettingsUnknown}},
 		{nil, time.Second, second, nil},
 	} {
-		set := parseSettings(test.values, Config{Topic: "t", TombstoneRetention: test.given})
+		set := parseSettings(test.values, Config{Topic: "t", TombstoneRetention: test.given}, testNonce)
 		var codes []log.WarningCode
 		for _, w := range set.warnings {
 			codes = append(codes, w.Code)
@@ -114,7 +114,34 @@ func TestSettings(t *testing.T) {
 			t.Errorf("%v gave %+v and %v, want %+v and %v", test.values, set.retention, codes, test.want, test.warnings)
 		}
 	}
-	if set := parseSettings(map[string]string{"delete.retention.ms": "9223372036854775807"}, Config{}); set.retention.period < 200*365*24*time.Hour {
+	if set := parseSettings(map[string]string{"delete.retention.ms": "9223372036854775807"}, Config{}, testNonce); set.retention.period < 200*365*24*time.Hour {
 		t.Errorf("the longest retention became %v", set.retention.period)
+	}
+}
+
+func TestLazyOpen(t *testing.T) {
+	dials := 0
+	cfg := Config{Brokers: []string{"broker:9092"}, Topic: "t", Lazy: true, Timeout: time.Hour}
+	cfg.Dial = func(context.Context, string, string) (net.Conn, error) {
+		dials++
+		return nil, errors.New("connection refused")
+	}
+	ctx := t.Context()
+	l, err := Open(ctx, cfg)
+	if err != nil || dials != 0 {
+		t.Fatalf("Open = %v, after %d dials", err, dials)
+	}
+	for _, want := range []error{log.ErrUnavailable, log.ErrClosed} {
+		_, infoErr := l.Info(ctx)
+		_, endErr := l.End(ctx)
+		_, appendErr := l.Append(ctx, 0, []log.Record{{Key: []byte("k")}}, nil)
+		for _, err := range []error{infoErr, endErr, appendErr, l.Read(ctx, log.Position{}, nil, nil)} {
+			if !errors.Is(err, want) {
+				t.Errorf("got %v, want %v", err, want)
+			}
+		}
+		if err := l.Close(); err != nil {
+			t.Error(err)
+		}
 	}
 }

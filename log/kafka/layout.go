@@ -178,6 +178,9 @@ func (l *Log) listOffsets(ctx context.Context, lay *layout, partitions []int, wh
 func (l *Log) End(ctx context.Context) (log.Position, error) {
 	ctx, done := l.begin(ctx)
 	defer done()
+	if err := l.acquaint(ctx); err != nil {
+		return log.Position{}, l.explain(ctx, err)
+	}
 	var end log.Position
 	err := l.pool.retry(ctx, func(ctx context.Context) error {
 		asked := time.Now()

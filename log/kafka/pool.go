@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -51,6 +52,7 @@ func (p *pool) askAny(ctx context.Context, req kmsg.Request, res kmsg.Response) 
 	addresses := slices.Concat([]string{p.reached}, p.known, p.cfg.Brokers)
 	p.mu.Unlock()
 	var failures []string
+	var cure string
 	for i, address := range addresses {
 		if address == "" || slices.Contains(addresses[:i], address) {
 			continue
@@ -61,12 +63,13 @@ func (p *pool) askAny(ctx context.Context, req kmsg.Request, res kmsg.Response) 
 			p.reached = address
 			p.mu.Unlock()
 		}
-		if asTransient(err) == nil {
+		t := asTransient(err)
+		if t == nil {
 			return err
 		}
-		failures = append(failures, err.Error())
+		failures, cure = append(failures, err.Error()), cmp.Or(cure, t.cure)
 	}
-	return &transientError{cause: errors.New(strings.Join(failures[:min(len(failures), 3)], ", and ")), unreachable: true}
+	return &transientError{cause: errors.New(strings.Join(failures[:min(len(failures), 3)], ", and ")), unreachable: true, cure: cure}
 }
 
 func (p *pool) everReached() bool {

@@ -69,7 +69,7 @@ func (r *reader) start(ctx context.Context, from log.Position, partitions []int)
 		if p < 0 || p >= len(lay.leaders) {
 			return fmt.Errorf("%w: topic %q has partitions 0 to %d, not %d", log.ErrNotFound, lay.topic, len(lay.leaders)-1, p)
 		}
-		if r.cursors[p], err = newCursor(p, from, lay.id); err != nil {
+		if r.cursors[p], err = newCursor(p, from, lay.id, r.log.nonce); err != nil {
 			return inPartition(lay.topic, p, err)
 		}
 	}

@@ -56,13 +56,13 @@ func (l *Log) loadSettings(ctx context.Context) (*settings, error) {
 			}
 		}
 	}
-	set := parseSettings(values, l.cfg)
+	set := parseSettings(values, l.cfg, l.nonce)
 	set.asked = asked
 	l.settings.Store(set)
 	return set, nil
 }
 
-func parseSettings(values map[string]string, cfg Config) *settings {
+func parseSettings(values map[string]string, cfg Config, nonce int64) *settings {
 	set := &settings{maxMessageBytes: defaultMaxMessageBytes}
 	warn := func(code log.WarningCode, format string) {
 		set.warnings = append(set.warnings, log.Warning{Code: code, Message: fmt.Sprintf(format, cfg.Topic)})
@@ -76,7 +76,7 @@ func parseSettings(values map[string]string, cfg Config) *settings {
 	case cfg.TombstoneRetention > 0:
 		set.retention.period = cfg.TombstoneRetention
 	default:
-		set.retention = retention{period: defaultRetention, assumed: true}
+		set.retention = retention{period: defaultRetention, assumedBy: nonce}
 		warn(log.WarnSettingsUnknown, "the settings of topic %q cannot be read, so tombstones are assumed to last 24 hours, and a restart "+
 			"may rebuild; grant DescribeConfigs on the topic, or configure its tombstone retention in the client")
 	}

@@ -48,11 +48,26 @@ func wholeBatches(data []byte, asked int64) (whole []byte, next int64, err error
 	return data[:size], next, nil
 }
 
+// epochEnd extends end over the batches of an epoch that data starts with.
+func epochEnd(data []byte, epoch int32, end int64) int64 {
+	for len(data) > 0 {
+		h, err := batch.ParseHeader(data)
+		if err != nil || h.LeaderEpoch != epoch {
+			break
+		}
+		data, end = data[h.Size():], max(end, h.NextOffset())
+	}
+	return end
+}
+
 // step is one batch as a read-committed consumer sees it.
 type step struct {
 	records []log.Record
 	next    int64
 	epoch   int32
+	// epochTo is where the response's batches of that epoch end. Looking ahead
+	// spares the checkpoint a change at every batch.
+	epochTo int64
 	// gap reports that the cleaner removed something since the last step.
 	gap bool
 }
@@ -70,6 +85,7 @@ func (w *walker) walk(f *fetched, next int64, visit func(step) error) error {
 	clear(w.aborting)
 	aborted := f.aborted
 	slices.SortFunc(aborted, func(a, b abortedTransaction) int { return cmp.Compare(a.FirstOffset, b.FirstOffset) })
+	var epochTo int64
 	for data := f.data; len(data) > 0; {
 		h, records, err := w.decoder.Decode(data)
 		if err != nil {
@@ -96,7 +112,10 @@ func (w *walker) walk(f *fetched, next int64, visit func(step) error) error {
 		for len(records) > 0 && records[0].Offset.Int64() < next {
 			records = records[1:]
 		}
-		s := step{next: h.NextOffset(), epoch: h.LeaderEpoch, gap: h.BaseOffset > next}
+		if h.NextOffset() > epochTo {
+			epochTo = epochEnd(data, h.LeaderEpoch, h.NextOffset())
+		}
+		s := step{next: h.NextOffset(), epoch: h.LeaderEpoch, epochTo: epochTo, gap: h.BaseOffset > next}
 		if !hidden {
 			s.records, s.gap = records, int64(len(records)) != s.next-next
 		}
