@@ -57,7 +57,7 @@ func run(ctx context.Context, a *app, args []string) int {
 	if err == nil {
 		return exitOK
 	}
-	_, _ = fmt.Fprintln(a.stderr, "tabled:", printable(err.Error()))
+	_, _ = fmt.Fprintln(a.stderr, "tabled:", printable(withoutCredentials(err.Error())))
 	if errors.Is(err, errAbsent) {
 		return exitAbsent
 	}

@@ -20,6 +20,7 @@ type app struct {
 	stdin, stdout, stderr *os.File
 
 	where, stateDir string
+	security        backend.Security
 	catalog         catalog.Catalog
 }
 
@@ -41,7 +42,12 @@ The exit status is 0 for success, 1 for an absent key and 2 for any other error.
 			if err := flagsFromEnvironment(cmd.Flags()); err != nil {
 				return err
 			}
-			a.catalog, err = backend.Open(a.where, a.stateDir)
+			if !cmd.Flags().Changed("log") {
+				if a.where, err = backend.Default(a.where, a.security); err != nil {
+					return err
+				}
+			}
+			a.catalog, err = backend.Open(a.where, a.stateDir, a.security)
 			return err
 		},
 	}
@@ -49,7 +55,10 @@ The exit status is 0 for success, 1 for an absent key and 2 for any other error.
 	root.SetErr(a.stderr)
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		if unknown := new(pflag.NotExistError); errors.As(err, &unknown) && unknown.GetSpecifiedShortnames() != "" {
-			err = fmt.Errorf("%w; put -- before an argument that starts with a dash", err)
+			// pflag would quote the whole argument, which may be -password=SECRET.
+			err = fmt.Errorf("unknown flag -%s; a flag starts with two dashes, and put -- before an argument that starts with a dash", unknown.GetSpecifiedName())
+		} else if syntax := new(pflag.InvalidSyntaxError); errors.As(err, &syntax) {
+			err = errors.New("bad flag syntax; write --name=value")
 		}
 		return fmt.Errorf("%w\nusage: %s", err, cmd.UseLine())
 	})
@@ -61,6 +70,7 @@ The exit status is 0 for success, 1 for an absent key and 2 for any other error.
 		a.putCommand(), a.deleteCommand(), a.patchCommand(),
 		a.getCommand(), a.scanCommand(), a.countCommand(), a.watchCommand(),
 		a.importCommand(), a.exportCommand(), a.compactCommand(), a.statusCommand(),
+		a.securityTopic(flags),
 	)
 	return root
 }

@@ -17,19 +17,34 @@ import (
 var (
 	urlPattern = regexp.MustCompile(`^([A-Za-z][A-Za-z0-9+._-]*)://`)
 	// An address without its scheme, or with a slash too few, must not become a directory.
-	addressPattern = regexp.MustCompile(`^([\w.-]+:\d+(,|$)|(?i:kafka|pulsar|https?):)`)
+	addressPattern = regexp.MustCompile(`^((.*:.*@)?[\w.-]+:\d+(,|$)|(?i:kafka|pulsar|https?):)`)
 )
+
+// Default returns where the tables are when --log does not say.
+func Default(directory string, security Security) (string, error) {
+	switch {
+	case security.KafkaConfig != "":
+		return "kafka://", nil
+	case security.isSet():
+		// Whoever gives credentials does not mean to write to a local directory.
+		return "", errors.New("security settings are given, but no broker; give --log too")
+	}
+	return directory, nil
+}
 
 // Open returns the catalog at where, a directory or a URL, without touching
 // it. Views persist under stateDir, or in the backend's usual place if that is
 // empty. No error repeats a URL, which may hold a secret.
-func Open(where, stateDir string) (catalog.Catalog, error) {
+func Open(where, stateDir string, security Security) (catalog.Catalog, error) {
+	if err := security.check(); err != nil {
+		return nil, err
+	}
 	if match := urlPattern.FindStringSubmatch(where); match != nil {
 		switch scheme := strings.ToLower(match[1]); scheme {
 		case "kafka":
-			cluster, err := parseKafka(where[len(match[0]):])
+			cluster, err := openKafka(where[len(match[0]):], security)
 			if err != nil {
-				return nil, fmt.Errorf("--log: %w; write kafka://host:port[,host:port]", err)
+				return nil, err
 			}
 			return catalog.NewLocal(cluster, stateDir), nil
 		default:

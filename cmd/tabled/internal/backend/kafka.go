@@ -1,6 +1,7 @@
 package backend
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,20 +19,67 @@ const defaultKafkaPort = "9092"
 var hostPattern = regexp.MustCompile(`^[\w.:%-]+$`)
 
 // kafkaCluster holds a table in each topic.
-type kafkaCluster struct{ brokers []string }
+type kafkaCluster struct{ base kafka.Config }
+
+// openKafka returns the cluster at what follows "kafka://". If that is empty,
+// the brokers are those of the properties file.
+func openKafka(address string, security Security) (kafkaCluster, error) {
+	var file clientConfig
+	var err error
+	if security.KafkaConfig != "" {
+		if file, err = readClientConfig(security.KafkaConfig); err != nil {
+			return kafkaCluster{}, err
+		}
+		security = security.over(file.security)
+	}
+	base := kafka.Config{ClientID: file.clientID}
+	if address == "" && security.KafkaConfig != "" {
+		if base.Brokers, err = parseKafka(file.brokers); err != nil {
+			return kafkaCluster{}, fmt.Errorf("%s: bootstrap.servers is missing, or is not host:port[,host:port]; mend it, or give --log kafka://host:port", security.KafkaConfig)
+		}
+	} else if base.Brokers, err = parseKafka(address); err != nil {
+		return kafkaCluster{}, fmt.Errorf("--log: %w; write kafka://host:port[,host:port]", err)
+	}
+	if base.TLS, err = security.TLS(); err != nil {
+		return kafkaCluster{}, err
+	}
+	base.SASL, err = security.sasl()
+	return kafkaCluster{base}, err
+}
+
+// sasl returns nil for a client that does not authenticate by SASL.
+func (s Security) sasl() (*kafka.SASL, error) {
+	token, tokenErr := s.TokenSource()
+	password, passwordErr := s.Password.Secret()
+	if err := cmp.Or(tokenErr, passwordErr); err != nil {
+		return nil, err
+	}
+	mechanism := kafka.Mechanism(strings.ToUpper(s.Mechanism))
+	switch {
+	case mechanism != "":
+	case token != nil:
+		mechanism = kafka.OAuthBearer
+	case s.Username != "" || password != "" || len(s.Extensions) > 0:
+		// No default: PLAIN would give the password away to a cluster that uses SCRAM.
+		return nil, errors.New("--sasl-mechanism is missing; give PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER")
+	default:
+		return nil, nil
+	}
+	return &kafka.SASL{Mechanism: mechanism, Username: s.Username, Password: password, Token: token, Extensions: s.Extensions}, nil
+}
 
 // parseKafka reads what follows "kafka://". net/url takes no list of hosts.
-func parseKafka(address string) (kafkaCluster, error) {
+func parseKafka(address string) ([]string, error) {
 	address = strings.TrimSuffix(address, "/")
 	switch {
 	case strings.Contains(address, "@"):
-		return kafkaCluster{}, errors.New("the URL cannot carry credentials")
+		return nil, errors.New("the URL cannot carry credentials, which go in --username and --password-file")
 	case strings.ContainsAny(address, "?#"):
-		return kafkaCluster{}, errors.New("the URL takes no parameters")
+		return nil, errors.New("the URL takes no parameters")
 	case strings.Contains(address, "/"):
-		return kafkaCluster{}, errors.New("the URL takes no path, since the table's name is the topic")
+		return nil, errors.New("the URL takes no path, since the table's name is the topic")
 	}
-	var cluster kafkaCluster
+	var brokers []string
 	for broker := range strings.SplitSeq(address, ",") {
 		broker = strings.TrimSpace(broker)
 		if !strings.Contains(broker, ":") || strings.HasSuffix(broker, "]") {
@@ -40,11 +88,11 @@ func parseKafka(address string) (kafkaCluster, error) {
 		host, port, splitErr := net.SplitHostPort(broker)
 		number, portErr := strconv.ParseUint(port, 10, 16)
 		if splitErr != nil || portErr != nil || number == 0 || !hostPattern.MatchString(host) {
-			return kafkaCluster{}, fmt.Errorf("broker %d of the URL is not a host and a port", len(cluster.brokers)+1)
+			return nil, fmt.Errorf("broker %d of the URL is not a host and a port", len(brokers)+1)
 		}
-		cluster.brokers = append(cluster.brokers, broker)
+		brokers = append(brokers, broker)
 	}
-	return cluster, nil
+	return brokers, nil
 }
 
 func (c kafkaCluster) Names(ctx context.Context) ([]string, error) {
@@ -71,11 +119,12 @@ func (c kafkaCluster) CompactAdvice(name string) string {
   max.compaction.lag.ms      the longest that a record waits for one
   delete.retention.ms        how long tombstones stay
 To have it run sooner:
-  kafka-configs.sh --bootstrap-server %s --alter --topic %s --add-config max.compaction.lag.ms=60000`, c.brokers[0], name)
+  kafka-configs.sh --bootstrap-server %s --alter --topic %s --add-config max.compaction.lag.ms=60000`, c.base.Brokers[0], name)
 }
 
 func (c kafkaCluster) Close() error { return nil }
 
 func (c kafkaCluster) config(topic string) kafka.Config {
-	return kafka.Config{Brokers: c.brokers, Topic: topic}
+	c.base.Topic = topic
+	return c.base
 }

@@ -19,8 +19,8 @@ func TestParseKafka(t *testing.T) {
 		"a:1?x=y":        "",
 		"me:secret@a:1":  "",
 	} {
-		cluster, err := parseKafka(address)
-		if got := strings.Join(cluster.brokers, " "); got != want || (err != nil) != (want == "") {
+		brokers, err := parseKafka(address)
+		if got := strings.Join(brokers, " "); got != want || (err != nil) != (want == "") {
 			t.Errorf("parseKafka(%q) = %q, %v, want %q", address, got, err, want)
 		}
 	}

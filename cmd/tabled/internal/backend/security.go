@@ -6,7 +6,6 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/spf13/pflag"
 
@@ -32,7 +31,12 @@ type Security struct {
 	Mechanism   string
 	Username    string
 	Password    credential.Source
+	Extensions  map[string]string
 	KafkaConfig string
+
+	// Only that file sets these.
+	anyHost        bool // a trusted certificate may bear any name
+	minTLS, maxTLS uint16
 }
 
 // Register adds the flags that fill s.
@@ -53,6 +57,7 @@ func (s *Security) Register(flags *pflag.FlagSet) {
 	secret(&s.KeyPassword, "tls-key-password", "the `PASSWORD` of the client's key")
 	flags.StringVar(&s.ServerName, "tls-server-name", "", "the `NAME` that a broker's certificate must bear (default: its host)")
 	flags.StringVar(&s.Mechanism, "sasl-mechanism", "", "Kafka's `MECHANISM`: PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER")
+	flags.StringToStringVar(&s.Extensions, "sasl-extension", nil, "`NAME=VALUE` pairs that go to Kafka with a token, with commas between")
 	flags.StringVar(&s.Username, "username", "", "the Kafka user's `NAME`")
 	secret(&s.Password, "password", "the Kafka user's `PASSWORD`")
 	secret(&s.Token, "token", "a bearer `TOKEN`")
@@ -77,18 +82,26 @@ func (s Security) check() error {
 
 // KafkaOnly returns an error if a setting is given that Pulsar has no use for.
 func (s Security) KafkaOnly() error {
-	if s.Mechanism+s.Username+s.KafkaConfig != "" || s.Password.IsSet() {
-		return errors.New("--sasl-mechanism, --username, --password and --kafka-config are for Kafka alone; use a token, OAuth 2 or a client certificate")
+	if s.Mechanism+s.Username+s.KafkaConfig != "" || s.Password.IsSet() || len(s.Extensions) > 0 {
+		return errors.New("--sasl-mechanism, --sasl-extension, --username, --password and --kafka-config are for Kafka alone; use a token, OAuth 2 or a client certificate")
 	}
 	return nil
 }
 
+func (s Security) wantsTLS() bool {
+	return s.UseTLS || s.ServerName != "" || s.CA.IsSet() || s.Cert.IsSet() || s.Key.IsSet() || s.KeyPassword.IsSet()
+}
+
+func (s Security) isSet() bool {
+	return s.wantsTLS() || s.Token.IsSet() || s.OAuth2.IsSet() || s.KafkaOnly() != nil
+}
+
 // TLS returns the client's TLS settings, or nil if nothing asks for TLS.
 func (s Security) TLS() (*tls.Config, error) {
-	if !s.UseTLS && s.ServerName == "" && !s.CA.IsSet() && !s.Cert.IsSet() && !s.Key.IsSet() && !s.KeyPassword.IsSet() {
+	if !s.wantsTLS() {
 		return nil, nil
 	}
-	config := &tls.Config{ServerName: s.ServerName}
+	config := &tls.Config{ServerName: s.ServerName, MinVersion: s.minTLS, MaxVersion: s.maxTLS}
 	authorities, err := s.authorities()
 	if err != nil {
 		return nil, err
@@ -106,7 +119,24 @@ func (s Security) TLS() (*tls.Config, error) {
 		}
 		config.Certificates = []tls.Certificate{pair}
 	}
+	if s.anyHost {
+		// crypto/tls checks the chain and the name together, or neither.
+		config.InsecureSkipVerify, config.VerifyConnection = true, verifyChain(config.RootCAs)
+	}
 	return config, nil
+}
+
+func verifyChain(roots *x509.CertPool) func(tls.ConnectionState) error {
+	return func(state tls.ConnectionState) error {
+		opts := x509.VerifyOptions{Roots: roots, Intermediates: x509.NewCertPool()}
+		for _, c := range state.PeerCertificates[1:] {
+			opts.Intermediates.AddCert(c)
+		}
+		if _, err := state.PeerCertificates[0].Verify(opts); err != nil {
+			return &tls.CertificateVerificationError{UnverifiedCertificates: state.PeerCertificates, Err: err}
+		}
+		return nil
+	}
 }
 
 func (s Security) authorities() ([]*x509.Certificate, error) {

@@ -35,7 +35,7 @@ func KeyPair(certificate, key, storePassword, keyPassword Source) (tls.Certifica
 		if !from.IsSet() || from.File != "" && from.File == certificate.File && all.key != nil {
 			continue
 		}
-		found, err := load(from, firstSet(storePassword, keyPassword), firstSet(keyPassword, storePassword), true)
+		found, err := load(from, storePassword.Or(keyPassword), keyPassword.Or(storePassword), true)
 		if err != nil {
 			return tls.Certificate{}, err
 		}
@@ -46,14 +46,14 @@ func KeyPair(certificate, key, storePassword, keyPassword Source) (tls.Certifica
 	}
 	signer, ok := all.key.(crypto.Signer)
 	if !ok {
-		return tls.Certificate{}, fmt.Errorf("%s comes with no private key; give the client's key too", firstSet(key, certificate))
+		return tls.Certificate{}, fmt.Errorf("%s comes with no private key; give the client's key too", key.Or(certificate))
 	}
 	leaf := slices.IndexFunc(all.certificates, func(c *x509.Certificate) bool {
 		public, ok := c.PublicKey.(interface{ Equal(crypto.PublicKey) bool })
 		return ok && public.Equal(signer.Public())
 	})
 	if leaf < 0 {
-		return tls.Certificate{}, fmt.Errorf("no certificate matches the key in %s; give the client's certificate and its own key", firstSet(key, certificate))
+		return tls.Certificate{}, fmt.Errorf("no certificate matches the key in %s; give the client's certificate and its own key", key.Or(certificate))
 	}
 	pair := tls.Certificate{PrivateKey: signer, Leaf: all.certificates[leaf]}
 	for _, c := range slices.Concat(all.certificates[leaf:leaf+1], all.certificates) {
@@ -62,13 +62,6 @@ func KeyPair(certificate, key, storePassword, keyPassword Source) (tls.Certifica
 		}
 	}
 	return pair, nil
-}
-
-func firstSet(a, b Source) Source {
-	if a.IsSet() {
-		return a
-	}
-	return b
 }
 
 // material is what one file holds.
@@ -185,7 +178,9 @@ func (m *material) readPKCS12(data []byte, password string, withKey bool) error 
 
 func (m *material) readJKS(data []byte, storePassword, keyPassword string, withKey bool) error {
 	store := keystore.New(keystore.WithOrderedAliases(), keystore.WithCaseExactAliases())
-	if err := store.Load(bytes.NewReader(data), []byte(storePassword)); err != nil {
+	// Java reads a trust store without its password, which guards only a checksum.
+	err := store.Load(bytes.NewReader(data), []byte(storePassword))
+	if err != nil && (withKey || storePassword != "" || !strings.Contains(err.Error(), "invalid digest")) {
 		return errors.New("the JKS store's password is wrong or missing, or the store is damaged")
 	}
 	for _, alias := range store.Aliases() {

@@ -33,6 +33,14 @@ type Source struct {
 // IsSet reports whether there is a value or a file.
 func (s Source) IsSet() bool { return s.Value != "" || s.File != "" }
 
+// Or returns s if it is set, or else other.
+func (s Source) Or(other Source) Source {
+	if s.IsSet() {
+		return s
+	}
+	return other
+}
+
 // Format prints the name alone.
 func (s Source) Format(f fmt.State, _ rune) { _, _ = io.WriteString(f, s.Name) }
 
