@@ -14,7 +14,7 @@ import (
 	"github.com/tabled/tabled/log"
 )
 
-// adminClient calls the topic resources of the admin API.
+// adminClient calls the admin API.
 type adminClient struct {
 	base        string
 	timeout     time.Duration
@@ -40,14 +40,21 @@ func (a *adminClient) getJSON(ctx context.Context, fullTopic, resource string, o
 	return a.do(ctx, http.MethodGet, fullTopic, resource, nil, out)
 }
 
-// do makes one request, with body as JSON unless it is nil.
+// do makes one request about a topic. body is JSON, or nil.
 func (a *adminClient) do(ctx context.Context, method, fullTopic, resource string, body []byte, out any) error {
+	name, _, _ := strings.Cut(resource, "?")
+	return a.request(ctx, method, adminPath(fullTopic)+"/"+resource, fmt.Sprintf("%s %s of topic %q", method, name, fullTopic), body, out)
+}
+
+// request gives up after the timeout, unless it makes a change and ctx has a
+// deadline of its own. action is for errors.
+func (a *adminClient) request(ctx context.Context, method, path, action string, body []byte, out any) error {
 	if _, set := ctx.Deadline(); !set || method == http.MethodGet {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, a.timeout)
 		defer cancel()
 	}
-	req, err := http.NewRequestWithContext(ctx, method, a.base+adminPath(fullTopic)+"/"+resource, bytes.NewReader(body))
+	req, err := http.NewRequestWithContext(ctx, method, a.base+path, bytes.NewReader(body))
 	if err != nil {
 		return err
 	}
@@ -62,12 +69,11 @@ func (a *adminClient) do(ctx context.Context, method, fullTopic, resource string
 	if err != nil {
 		return transportError(a.peer(), err)
 	}
-	resource, _, _ = strings.Cut(resource, "?")
 	if res.StatusCode >= http.StatusMultipleChoices {
-		return &statusError{res.StatusCode, a.refusal(res.StatusCode, reply, fmt.Sprintf("%s %s of topic %q", method, resource, fullTopic))}
+		return &statusError{res.StatusCode, a.refusal(res.StatusCode, reply, action)}
 	}
 	if out != nil && len(reply) > 0 && json.Unmarshal(reply, out) != nil {
-		return fmt.Errorf("%s gave a reply for %s that is not Pulsar's; check the admin URL", a.peer(), resource)
+		return fmt.Errorf("%s gave a reply that is not Pulsar's when asked to %s; check the admin URL", a.peer(), action)
 	}
 	return nil
 }
@@ -110,7 +116,7 @@ func (a *adminClient) refusal(status int, reply []byte, request string) error {
 	case status == http.StatusUnauthorized || status == http.StatusForbidden:
 		return fmt.Errorf("%w: this role lacks the permission to %s; use a role that administers the tenant", log.ErrDenied, request)
 	case status == http.StatusNotFound && reason == "":
-		return fmt.Errorf("%s does not know the request %s; check the admin URL", a.peer(), request)
+		return fmt.Errorf("%s does not know how to %s; check the admin URL", a.peer(), request)
 	case status == http.StatusNotFound:
 		return fmt.Errorf("%w: cannot %s (%.200q); check the name, the tenant and the namespace", log.ErrNotFound, request, reason)
 	case isPassing(status):

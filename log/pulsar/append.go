@@ -38,6 +38,9 @@ func (l *Log) Append(ctx context.Context, partition int, records []log.Record, c
 		return log.EventID{}, err
 	}
 	w := &write{partition: partition}
+	for _, r := range records {
+		w.size += log.Info{RecordOverhead: recordOverhead}.Size(r)
+	}
 	if w.messages, err = toMessages(records); err != nil {
 		return log.EventID{}, err
 	}
@@ -90,6 +93,7 @@ func (l *Log) validate(ctx context.Context, partition int, records []log.Record)
 type write struct {
 	partition int
 	messages  []pulsar.ProducerMessage
+	size      int
 	settled   atomic.Bool
 
 	last log.Offset
@@ -163,12 +167,17 @@ func (l *Log) prepare(ctx context.Context, lane *lane, w *write) error {
 		return err
 	}
 	// A new producer would bring a deleted topic back.
-	layout, err := l.describe(ctx)
+	meta, err := l.metadata(ctx, l.topic)
 	if err != nil {
 		return err
 	}
+	layout := l.topic.topology(meta.partitions)
 	if w.partition >= len(layout.topics) {
 		return fmt.Errorf("%w: topic %q was made again, and has no partition %d", log.ErrRefused, l.cfg.Topic, w.partition)
+	}
+	// A restart may have lowered the limit, past which the client splits a batch.
+	if room := batchRoom(meta.maxMessageBytes); w.size > room {
+		return fmt.Errorf("%w: the write takes %d bytes and the broker now holds at most %d in one batch; write less at once", log.ErrTooLarge, w.size, room)
 	}
 	lane.topic = layout.topics[w.partition]
 	return nil

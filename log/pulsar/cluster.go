@@ -70,7 +70,8 @@ func (c *cluster) metadata(ctx context.Context, topic topicName) (meta topicMeta
 }
 
 // Topics returns the short names of the persistent topics in cfg.Namespace, in
-// order, without Pulsar's own. It needs no admin URL.
+// order, without Pulsar's own. Only with the admin URL is a missing namespace
+// [log.ErrNotFound] rather than empty.
 func Topics(ctx context.Context, cfg Config) ([]string, error) {
 	c, err := newCluster(cfg)
 	if err != nil {
@@ -86,6 +87,13 @@ func Topics(ctx context.Context, cfg Config) ([]string, error) {
 	})
 	if err != nil {
 		return nil, err
+	}
+	if len(listed) == 0 && c.admin != nil {
+		action := fmt.Sprintf("list namespace %q", c.cfg.Namespace)
+		err := c.admin.request(ctx, http.MethodGet, "/admin/v2/namespaces/"+c.cfg.Namespace+"/topics", action, nil, nil)
+		if errors.Is(err, log.ErrNotFound) {
+			return nil, err
+		}
 	}
 	var names []string
 	for _, full := range listed {

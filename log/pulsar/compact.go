@@ -47,7 +47,11 @@ func (l *Log) compactPartition(ctx context.Context, partition string) error {
 	// A broker that is unloading the topic skips the run, and reports the
 	// success of an earlier one, so the cursor has the last word. But it stops
 	// short of a transaction's marker or an open transaction, however often it runs.
-	for successes := 0; successes < 3; {
+	const enoughSuccesses, maxRuns = 3, 20
+	for runs, successes := 0, 0; successes < enoughSuccesses; runs++ {
+		if runs == maxRuns {
+			return fmt.Errorf("%w: the broker's compactor does not complete a run of ours on %q; see the broker's log, and try again", log.ErrUnavailable, partition)
+		}
 		succeeded, err := l.runCompactor(ctx, partition)
 		if err != nil {
 			return err

@@ -28,7 +28,6 @@ var serverErrors = map[uint64]string{
 	17:                "InvalidTopicName",
 	18:                "IncompatibleSchema",
 	22:                "NotAllowedError",
-	25:                "ProducerFenced",
 }
 
 // brokerError translates a broker's refusal of action. name is from
@@ -48,12 +47,13 @@ func (c *credentials) brokerError(name, message, action string) error {
 		return fmt.Errorf("%w: cannot %s, since it was terminated; write to another topic", log.ErrRefused, action)
 	case "IncompatibleSchema":
 		return fmt.Errorf("%w: cannot %s under its schema policy (%.200q)", log.ErrRefused, action, message)
-	case "ProducerFenced":
-		return fmt.Errorf("%w: cannot %s while another producer holds it exclusively; the topic's stats name that producer", log.ErrUnavailable, action)
 	case "InvalidTopicName", "NotAllowedError":
 		return fmt.Errorf("%w: Pulsar does not allow this client to %s (%.200q)", log.ErrRefused, action, message)
 	}
-	return fmt.Errorf("%w: cannot %s at present (%.200q)", log.ErrUnavailable, action, message)
+	if strings.Contains(message, "exclusive producer") {
+		return fmt.Errorf("%w: cannot %s while another producer holds it exclusively; stop that one (%.300q)", log.ErrUnavailable, action, message)
+	}
+	return fmt.Errorf("%w: cannot %s at present (%.400q)", log.ErrUnavailable, action, message)
 }
 
 // transportError translates a failure to talk to peer.

@@ -24,7 +24,7 @@ type producer struct {
 	spoil  context.CancelCauseFunc
 }
 
-var errDisconnected = errors.New("the connection dropped, or the topic moved to another broker")
+var errProducerLost = errors.New("the connection dropped, or the topic moved to another broker")
 
 // openProducer connects to the lane's partition, under its schema, for entries
 // of at least the given number of messages.
@@ -55,7 +55,7 @@ func (l *Log) openProducer(lane *lane, messages int, mode pulsar.ProducerAccessM
 		MaxReconnectToBroker:            new(uint),
 		// The client calls this on a disconnect, and tells of one in no other way.
 		BackOffPolicyFunc: func() backoff.Policy {
-			p.spoil(errDisconnected)
+			p.spoil(errProducerLost)
 			return backoff.NewDefaultBackoff()
 		},
 	})
