@@ -36,6 +36,8 @@ type KafkaOptions struct {
 	Nodes int
 	// Properties add to every node's settings, or replace them.
 	Properties map[string]string
+	// Listeners are more listeners, each NAME://host:port, for a cluster of one node.
+	Listeners []string
 	// Version is Kafka's. Empty means $TABLED_KAFKA_VERSION, or else 4.4.0.
 	Version string
 	// JVMFlags replace the flags that suit a test: a fast start and a small heap.
@@ -80,14 +82,14 @@ func StartKafka(ctx context.Context, opts KafkaOptions) (*Kafka, error) {
 	if k.dir, err = os.MkdirTemp("", "tabled-kafka-"); err != nil {
 		return nil, err
 	}
-	if err := k.start(ctx, cmp.Or(opts.Nodes, 1), opts.Properties); err != nil {
+	if err := k.start(ctx, cmp.Or(opts.Nodes, 1), opts); err != nil {
 		k.Stop()
 		return nil, fmt.Errorf("start Kafka %s: %w", k.version, err)
 	}
 	return k, nil
 }
 
-func (k *Kafka) start(ctx context.Context, nodes int, extra map[string]string) error {
+func (k *Kafka) start(ctx context.Context, nodes int, opts KafkaOptions) error {
 	var controllers []string
 	for range nodes {
 		broker, brokerErr := FreeAddress()
@@ -105,7 +107,10 @@ func (k *Kafka) start(ctx context.Context, nodes int, extra map[string]string) e
 	for i := range nodes {
 		group.Go(func() {
 			properties := k.properties(i+1, controllers)
-			maps.Copy(properties, extra)
+			for _, listener := range opts.Listeners {
+				properties["listeners"] += "," + listener
+			}
+			maps.Copy(properties, opts.Properties)
 			if errs[i] = k.format(ctx, i+1, cluster, properties); errs[i] == nil {
 				errs[i] = k.StartNode(ctx, i+1)
 			}

@@ -60,7 +60,11 @@ func (s *settings) source(file string, inline ...string) credential.Source {
 func (s *settings) allow(name string, values ...string) string {
 	value := strings.ToUpper(s.take(name))
 	if value != "" && !slices.ContainsFunc(values, func(v string) bool { return strings.EqualFold(v, value) }) {
-		s.refused = append(s.refused, fmt.Sprintf("%s (other than %s)", name, strings.Join(values, ", ")))
+		why := "other than " + strings.Join(values, ", ")
+		if strings.ContainsAny(value, `"'`) {
+			why = "in quotes, which are part of a property's value"
+		}
+		s.refused = append(s.refused, fmt.Sprintf("%s (%s)", name, why))
 	}
 	return value
 }

@@ -122,6 +122,7 @@ func TestClientConfigNamesWhatItCannotHonour(t *testing.T) {
 		"bootstrap.servers=a:1\nsasl.password=hunter2":       "security.protocol is missing",
 		"security.protocol=hunter2":                          "security.protocol (other than",
 		ssl + "ssl.crl.location=x\nssl.provider=y":           "honour ssl.crl.location, ssl.provider;",
+		`security.protocol="SSL"`:                            "security.protocol (in quotes",
 		ssl + "ssl.keystore.type=PKCS11":                     "ssl.keystore.type (",
 		ssl + "ssl.enabled.protocols=TLSv1.1":                "ssl.enabled.protocols (",
 		ssl + "enable.ssl.certificate.verification=false":    "enable.ssl.certificate.verification (",

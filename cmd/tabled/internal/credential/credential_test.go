@@ -51,6 +51,8 @@ func TestOAuth2(t *testing.T) {
 		switch _, secret, _ := r.BasicAuth(); {
 		case r.URL.Path == "/.well-known/openid-configuration":
 			_, _ = fmt.Fprintf(w, `{"token_endpoint":"https://%s/token"}`, r.Host)
+		case r.URL.Path == "/plain/.well-known/openid-configuration":
+			_, _ = fmt.Fprintf(w, `{"token_endpoint":"http://%s/token"}`, r.Host)
 		case r.URL.Path != "/token":
 			http.Error(w, secret, http.StatusServiceUnavailable)
 		case secret != "right":
@@ -73,6 +75,13 @@ func TestOAuth2(t *testing.T) {
 			t.Errorf("got %q and %v, want %q", got, err, want)
 		}
 		life.Store(3600)
+	}
+
+	if tokens, err = (OAuth2{IssuerURL: server.URL + "/plain", ClientID: "id", ClientSecret: Source{Value: "right"}}).Tokens(trusted); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := tokens(t.Context()); !errors.Is(err, log.ErrDenied) {
+		t.Errorf("an endpoint without TLS gave %v", err)
 	}
 
 	for _, test := range []struct {

@@ -131,6 +131,9 @@ func (s *tokens) discover(ctx context.Context) error {
 	if json.NewDecoder(io.LimitReader(res.Body, maxFileBytes)).Decode(&found) != nil || found.TokenEndpoint == "" {
 		return fmt.Errorf("the OAuth 2 issuer names no token endpoint (HTTP %d); check its URL, or give the token URL", res.StatusCode)
 	}
+	if req.URL.Scheme == "https" && !strings.HasPrefix(found.TokenEndpoint, "https://") {
+		return fmt.Errorf("%w: the OAuth 2 issuer names a token endpoint without TLS, which would expose the secret; give the token URL", log.ErrDenied)
+	}
 	s.grant.TokenURL = found.TokenEndpoint
 	return nil
 }
