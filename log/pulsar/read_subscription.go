@@ -1,0 +1,390 @@
+package pulsar
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/apache/pulsar-client-go/pulsar"
+	"github.com/apache/pulsar-client-go/pulsar/backoff"
+	"github.com/apache/pulsar-client-go/pulsar/crypto"
+
+	"github.com/tabled/tabled/log"
+)
+
+const (
+	// fullWindow is how many messages the broker may send ahead of a reader.
+	fullWindow = 2048
+	// maxQueuedBytes bounds what one subscription holds, as the window, which
+	// counts messages, cannot.
+	maxQueuedBytes = 48 << 20
+	// A seek is a reconnect, which the broker refuses until it is ready.
+	seekAttempts = 8
+)
+
+// These end a subscription, and call for another.
+var (
+	errReaderDropped = fmt.Errorf("%w: the broker dropped the reader; check that it is running", log.ErrUnavailable)
+	errNoLastEntry   = fmt.Errorf("%w: the broker did not name the topic's last message; check that it is running", log.ErrUnavailable)
+	errOverrun       = fmt.Errorf("%w: the broker sent more than a reader may hold", log.ErrUnavailable)
+)
+
+// source says what a subscription reads.
+type source struct {
+	topic     string
+	compacted bool
+	start     entryID // the first entry wanted, or noEntry for all
+	window    int
+	latest    bool // start after the last entry instead
+}
+
+// subscription is a non-durable consumer of one partition, on one connection.
+// It never reconnects, since the client then loses or repeats messages.
+//
+// It takes messages as the connection decodes them, which keeps an entry whole
+// and in order with those that the client drops. The client's own channel only
+// paces the broker. One goroutine at a time may call next, last and close.
+type subscription struct {
+	source
+	readers  *readerSet
+	name     string
+	consumer pulsar.Consumer
+	pacing   chan pulsar.ConsumerMessage
+	paced    int64 // messages taken from pacing
+
+	reconnects uint // the client reads it at each disconnect
+	seeking    atomic.Bool
+	sought     chan struct{}
+	asking     atomic.Pointer[retryPolicy]
+	calls      sync.WaitGroup // that closing the consumer would strand
+	tapped     atomic.Bool
+	closing    sync.Once
+
+	mu        sync.Mutex
+	listening bool
+	partial   *entry
+	queue     []*entry
+	queued    int64 // bytes
+	newest    entryID
+	received  int64 // messages
+	cause     error // why it is lost
+	filled    chan struct{}
+	lost      chan struct{}
+}
+
+// subscribe returns a subscription, which the caller must close.
+func (l *Log) subscribe(ctx context.Context, from source) (*subscription, error) {
+	c, err := l.readClient()
+	if err != nil {
+		return nil, err
+	}
+	s := &subscription{
+		source: from, readers: &l.readers, name: "tabled-" + rand.Text(), newest: noEntry, listening: from.start == noEntry && !from.latest,
+		pacing: make(chan pulsar.ConsumerMessage, from.window/2),
+		sought: make(chan struct{}), filled: make(chan struct{}, 1), lost: make(chan struct{}),
+	}
+	opened := make(chan error, 1)
+	s.calls.Go(func() { opened <- s.open(c) })
+	select {
+	case err = <-opened:
+	case <-ctx.Done():
+		err = ctx.Err()
+	}
+	if err == nil && s.start != noEntry {
+		// A disconnect just before the seek would pass for the seek's own. The
+		// seek then ends the subscription, which this finds out.
+		_, err = s.last(ctx, noEntry)
+	}
+	if err != nil {
+		s.close()
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *subscription) open(c pulsar.Client) error {
+	defer s.readers.register(s)()
+	position := pulsar.SubscriptionPositionLatest
+	if s.start == noEntry && !s.latest {
+		position = pulsar.SubscriptionPositionEarliest
+	}
+	if s.start != noEntry {
+		s.reconnects = seekAttempts
+	}
+	var err error
+	s.consumer, err = c.Subscribe(pulsar.ConsumerOptions{
+		Topic:                       s.topic,
+		SubscriptionName:            s.name,
+		Type:                        pulsar.Exclusive,
+		SubscriptionMode:            pulsar.NonDurable,
+		SubscriptionInitialPosition: position,
+		StartMessageIDInclusive:     true,
+		ReadCompacted:               s.compacted,
+		ReceiverQueueSize:           s.window,
+		MessageChannel:              s.pacing,
+		Interceptors:                pulsar.ConsumerInterceptors{s},
+		MaxReconnectToBroker:        &s.reconnects,
+		BackOffPolicyFunc:           s.backoff,
+		AckGroupingOptions:          &pulsar.AckGroupingOptions{MaxSize: 1}, // no timer
+		AutoDiscoveryPeriod:         365 * 24 * time.Hour,
+		Decryption:                  &pulsar.MessageDecryptionInfo{ConsumerCryptoFailureAction: crypto.ConsumerCryptoFailureActionDiscard},
+	})
+	switch {
+	case err != nil:
+		s.consumer = nil
+		return err
+	case !s.tapped.Load():
+		return fmt.Errorf("%w: this version of pulsar-client-go does not report the messages that it drops; build with v0.20.0", log.ErrFormat)
+	case s.start == noEntry:
+		return nil
+	}
+	s.seeking.Store(true)
+	if err := s.consumer.Seek(s.start.messageID()); err != nil {
+		return err
+	}
+	select {
+	case <-s.sought:
+		return nil
+	case <-s.lost:
+		return s.cause
+	}
+}
+
+func (id entryID) messageID() pulsar.MessageID {
+	return pulsar.NewMessageID(id.ledger, id.entry, -1, 0)
+}
+
+// backoff is called by the client at each disconnect, and at the start of each
+// request for the last message.
+func (s *subscription) backoff() backoff.Policy {
+	if s.seeking.CompareAndSwap(true, false) {
+		s.reconnects = 0 // the client has read it for this time
+		s.mu.Lock()
+		s.listening = s.cause == nil
+		s.mu.Unlock()
+		close(s.sought)
+		return backoff.NewDefaultBackoffWithInitialBackOff(2 * time.Millisecond)
+	}
+	// If a disconnect takes the request's policy, the request ends up below.
+	if policy := s.asking.Swap(nil); policy != nil {
+		return policy
+	}
+	s.lose(errReaderDropped)
+	return &retryPolicy{failed: func() {}}
+}
+
+// retryPolicy reports a failure, and puts the retry off for good.
+type retryPolicy struct{ failed func() }
+
+func (p *retryPolicy) Next() time.Duration     { p.failed(); return time.Hour }
+func (*retryPolicy) IsMaxBackoffReached() bool { return false }
+func (*retryPolicy) Reset()                    {}
+
+// BeforeConsume takes a message on the connection's goroutine.
+func (s *subscription) BeforeConsume(message pulsar.ConsumerMessage) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.listening {
+		return
+	}
+	m := message.Message
+	index := max(m.ID().BatchIdx(), 0)
+	if index == 0 && s.partial == nil {
+		s.partial = startEntry(m)
+	} else if index == 0 || s.partial == nil {
+		s.loseLocked(fmt.Errorf("%w: the broker sent a part of a batch", log.ErrUnavailable))
+		return
+	}
+	if s.partial.add(m, index); int64(index)+1 == s.partial.slots {
+		s.push(s.partial)
+	}
+}
+
+// OnAcknowledge is part of [pulsar.ConsumerInterceptor].
+func (*subscription) OnAcknowledge(pulsar.Consumer, pulsar.MessageID) {}
+
+// OnNegativeAcksSend is part of [pulsar.ConsumerInterceptor].
+func (*subscription) OnNegativeAcksSend(pulsar.Consumer, []pulsar.MessageID) {}
+
+// OnConsumerClose learns that the client has given the consumer up.
+func (s *subscription) OnConsumerClose(_ pulsar.Consumer, err error) {
+	if err == nil {
+		err = errReaderDropped
+	}
+	s.lose(err)
+}
+
+// dropped queues an entry that the client could not read.
+func (s *subscription) dropped(id entryID, why flaw) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.listening {
+		return
+	}
+	e := newEntry(id, 1)
+	if e.flaw = why; s.partial != nil {
+		e.flaw = damaged
+	}
+	s.push(e)
+}
+
+func (s *subscription) push(e *entry) {
+	s.partial = nil
+	if !s.newest.before(e.id) {
+		s.loseLocked(fmt.Errorf("%w: the broker went back from message %v to %v", log.ErrUnavailable, s.newest, e.id))
+		return
+	}
+	if s.queued > maxQueuedBytes {
+		s.loseLocked(errOverrun)
+		return
+	}
+	e.arrived = s.readers.now(s.received)
+	s.readers.traffic.Add(e.size + e.slots*slotBytes)
+	s.queue, s.newest, s.received = append(s.queue, e), e.id, s.received+e.slots
+	s.queued += e.size
+	signal(s.filled)
+}
+
+func signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+// lose ends the subscription. What it has queued is still good.
+func (s *subscription) lose(cause error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.loseLocked(cause)
+}
+
+func (s *subscription) loseLocked(cause error) {
+	if s.listening = false; s.cause != nil {
+		return
+	}
+	s.cause = cause
+	close(s.lost)
+	if errors.Is(cause, errOverrun) {
+		s.release() // at once, for the reader may be held up
+	}
+}
+
+// next returns the next entry, which the caller owns, or nil if there is none
+// by the time that either channel is ready.
+func (s *subscription) next(ctx context.Context, timer <-chan time.Time, wake <-chan struct{}) (*entry, error) {
+	for {
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
+		if e, err := s.take(); e != nil || err != nil {
+			return e, err
+		}
+		select {
+		case <-s.pacing:
+			s.pace()
+		case <-s.filled:
+		case <-s.lost:
+		case <-ctx.Done():
+		case <-timer:
+			return nil, nil
+		case <-wake:
+			return nil, nil
+		}
+	}
+}
+
+func (s *subscription) take() (*entry, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.queue) == 0 {
+		return nil, s.cause
+	}
+	e := s.queue[0]
+	s.queue[0], s.queue, s.queued = nil, s.queue[1:], s.queued-e.size
+	return e, nil
+}
+
+// pace counts one message taken from the client's channel, and takes the rest.
+func (s *subscription) pace() {
+	for s.paced++; ; s.paced++ {
+		select {
+		case <-s.pacing:
+		default:
+			return
+		}
+	}
+}
+
+// progress returns the last entry that has arrived, and how many messages have.
+func (s *subscription) progress() (entryID, int64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.newest, s.received
+}
+
+// last returns the offset after the last entry that the subscription can be
+// sent, or the zero offset if there is none. First it acknowledges everything
+// through done, so that the broker reports the reader's true backlog.
+func (s *subscription) last(ctx context.Context, done entryID) (log.Offset, error) {
+	if err := s.beginCall(); err != nil {
+		return log.Offset{}, err
+	}
+	answer := make(chan log.Offset, 1)
+	returned := sync.OnceFunc(s.calls.Done)
+	failed := func() { s.lose(errNoLastEntry); returned() }
+	go func() {
+		defer returned()
+		if done != noEntry {
+			_ = s.consumer.AckIDCumulative(done.messageID()) // nothing depends on it
+		}
+		s.asking.Store(&retryPolicy{failed})
+		ids, err := s.consumer.GetLastMessageIDs()
+		switch {
+		case err != nil || len(ids) != 1:
+			failed()
+		case ids[0].LedgerID() < 0 || ids[0].EntryID() < 0:
+			answer <- log.Offset{}
+		default:
+			answer <- log.OffsetOf(ids[0].LedgerID(), ids[0].EntryID(), int64(max(ids[0].BatchIdx(), 0))+1)
+		}
+	}()
+	select {
+	case end := <-answer:
+		return end, nil
+	case <-s.lost:
+		return log.Offset{}, s.cause
+	case <-ctx.Done():
+		return log.Offset{}, ctx.Err()
+	}
+}
+
+func (s *subscription) beginCall() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.cause == nil {
+		s.calls.Add(1)
+	}
+	return s.cause
+}
+
+// close ends the subscription without waiting for the broker. The client's
+// calls take no context; each ends by its timeout, or with the client.
+func (s *subscription) close() {
+	s.lose(errReaderDropped)
+	s.release()
+}
+
+func (s *subscription) release() {
+	s.closing.Do(func() {
+		go func() {
+			if s.calls.Wait(); s.consumer != nil {
+				s.consumer.Close()
+			}
+		}()
+	})
+}

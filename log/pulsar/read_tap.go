@@ -1,0 +1,94 @@
+package pulsar
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/apache/pulsar-client-go/pulsar"
+	clientlog "github.com/apache/pulsar-client-go/pulsar/log"
+	"github.com/prometheus/client_golang/prometheus"
+)
+
+// readClient returns the client that subscriptions use. It is not the writers':
+// a load would hold their receipts up on its connections.
+func (l *Log) readClient() (pulsar.Client, error) {
+	r := &l.readers
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.client != nil {
+		return r.client, nil
+	}
+	life, done, err := l.enter(context.Background())
+	if err != nil {
+		return nil, err
+	}
+	client, err := pulsar.NewClient(pulsar.ClientOptions{
+		URL:               l.cfg.URL,
+		TLSConfig:         l.cfg.TLS,
+		Authentication:    l.credentials.provider(l.life),
+		ConnectionTimeout: l.cfg.Timeout,
+		OperationTimeout:  l.cfg.Timeout,
+		KeepAliveInterval: l.cfg.Timeout,
+		Description:       "tabled",
+		Logger:            clientTap{clientlog.DefaultNopLogger(), r},
+		MetricsRegisterer: prometheus.NewRegistry(),
+	})
+	if err != nil {
+		done()
+		return nil, fmt.Errorf("set up the Pulsar client: %w", err)
+	}
+	context.AfterFunc(life, func() { client.Close(); done() })
+	r.client = client
+	return client, nil
+}
+
+// clientTap is the client's logger. The client tells nothing else of an entry
+// that it drops, so each subscription listens here.
+type clientTap struct {
+	clientlog.Logger
+	readers *readerSet
+}
+
+func (t clientTap) SubLogger(fields clientlog.Fields) clientlog.Logger {
+	logger := t.Logger.SubLogger(fields)
+	name, _ := fields["subscription"].(string)
+	if s := t.readers.subscription(name); s != nil {
+		s.tapped.Store(true)
+		return consumerTap{logger, s}
+	}
+	return logger
+}
+
+// consumerTap is the logger of one consumer. The calls that it heeds are made
+// in order with the consumer's messages.
+type consumerTap struct {
+	clientlog.Logger
+	subscription *subscription
+}
+
+func (t consumerTap) WithFields(fields clientlog.Fields) clientlog.Entry {
+	id, named := fields["msgID"].(interface {
+		GetLedgerId() uint64
+		GetEntryId() uint64
+	})
+	if cause, dropped := fields["validationError"].(fmt.Stringer); named && dropped {
+		why := damaged
+		switch cause.String() {
+		case "BatchDeSerializeError":
+			why = unparsed
+		case "DecryptionError":
+			why = encrypted
+		}
+		t.subscription.dropped(entryID{int64(id.GetLedgerId()), int64(id.GetEntryId())}, why)
+	}
+	return t.Logger.WithFields(fields)
+}
+
+func (t consumerTap) Warnf(format string, args ...any) {
+	// A chunk without its fellows, which is all that compaction leaves.
+	if strings.Contains(format, "unexpected chunk") {
+		t.subscription.lose(errChunked("a message"))
+	}
+	t.Logger.Warnf(format, args...)
+}
