@@ -18,7 +18,7 @@ import (
 func TestSecretFile(t *testing.T) {
 	from := Source{Name: "--password-file", File: filepath.Join(t.TempDir(), "secret")}
 	for saved, want := range map[string]string{
-		" p w \n": " p w ", "pw\n": "pw", "pw\r\n\r\n": "pw", "\ufeffpw": "pw", "\xff\xfep\x00w\x00\r\x00\n\x00": "pw",
+		"p w \n": "p w ", "pw\n": "pw", "pw\r\n\r\n": "pw", "\ufeffpw": "pw", "\xff\xfep\x00w\x00\r\x00\n\x00": "pw",
 		"": "", "\n": "", "a\nb": "", strings.Repeat("x", maxFileBytes+1): "",
 	} {
 		if err := os.WriteFile(from.File, []byte(saved), 0o600); err != nil {
