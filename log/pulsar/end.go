@@ -87,8 +87,10 @@ func (l *Log) rawEnd(ctx context.Context, topic string) (log.Offset, error) {
 type readerSet struct {
 	traffic atomic.Int64 // about the bytes that all subscriptions have received
 
+	connecting sync.Mutex    // not mu, which the client's logger takes
+	client     pulsar.Client // nil until the first subscription
+
 	mu      sync.Mutex
-	client  pulsar.Client            // nil until the first subscription
 	opening map[string]*subscription // by name
 	wakes   map[chan struct{}]bool   // one for each partition being read
 	probes  map[string][]idleProbe   // by topic

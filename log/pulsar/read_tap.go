@@ -14,8 +14,8 @@ import (
 // a load would hold their receipts up on its connections.
 func (l *Log) readClient() (pulsar.Client, error) {
 	r := &l.readers
-	r.mu.Lock()
-	defer r.mu.Unlock()
+	r.connecting.Lock()
+	defer r.connecting.Unlock()
 	if r.client != nil {
 		return r.client, nil
 	}
