@@ -24,7 +24,10 @@ type producer struct {
 	spoil  context.CancelCauseFunc
 }
 
-var errProducerLost = errors.New("the connection dropped, or the topic moved to another broker")
+var (
+	errProducerLost = errors.New("the connection dropped, or the topic moved to another broker")
+	errNoReceipt    = errors.New("no receipt came in time; the broker is stalled, or the write is past a maxMessageSize of the topic's own")
+)
 
 // openProducer connects to the lane's partition, under its schema, for entries
 // of at least the given number of messages.
@@ -116,7 +119,7 @@ func (e *stagedEntry) note(id pulsar.MessageID, _ *pulsar.ProducerMessage, err e
 
 // send returns the offset of the entry's last message.
 func (e *stagedEntry) send(timeout time.Duration) (log.Offset, error) {
-	ctx, cancel := context.WithTimeoutCause(e.producer.usable, timeout, errors.New("no receipt came in time"))
+	ctx, cancel := context.WithTimeoutCause(e.producer.usable, timeout, errNoReceipt)
 	defer cancel()
 	// The receipts tell the outcome. The flush's error adds nothing to them.
 	_ = e.producer.client.FlushWithCtx(ctx)
