@@ -2,7 +2,6 @@ package pulsar
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"sync/atomic"
 	"time"
@@ -106,14 +105,11 @@ func (w *write) settle() bool { return w.settled.CompareAndSwap(false, true) }
 
 // deliver retries all that comes before the send, and then sends once.
 func (l *Log) deliver(ctx context.Context, lane *lane, w *write) (log.Offset, error) {
-	var (
-		staged *stagedEntry
-		fatal  error
-	)
+	var staged *stagedEntry
 	err := keepTrying(ctx, l.cfg.WriteTimeout, func() (err error) {
 		// This has had its own patience, so an outage fails a write as soon as it does a read.
-		if fatal = l.prepare(ctx, lane, w); fatal != nil {
-			return nil
+		if err := l.prepare(ctx, lane, w); err != nil {
+			return finalError{err}
 		}
 		if lane.producer == nil {
 			if lane.producer, err = l.openProducer(lane, len(w.messages), pulsar.ProducerAccessModeShared); err != nil {
@@ -125,7 +121,7 @@ func (l *Log) deliver(ctx context.Context, lane *lane, w *write) (log.Offset, er
 		}
 		return l.explainAction(ctx, err, "write to")
 	})
-	if err = errors.Join(err, fatal); err != nil {
+	if err != nil {
 		return log.Offset{}, l.explain(ctx, err)
 	}
 	if ctx.Err() != nil || !w.settle() {

@@ -111,6 +111,9 @@ func isSystemTopic(name string) bool {
 	return name == "__change_events" || strings.HasPrefix(name, "__transaction_") || strings.HasSuffix(name, "__transaction_pending_ack")
 }
 
+// finalError ends keepTrying, whatever its kind.
+type finalError struct{ error }
+
 // keepTrying calls try until it gives something other than ErrUnavailable, or
 // patience has run out.
 func keepTrying(ctx context.Context, patience time.Duration, try func() error) error {
@@ -119,6 +122,9 @@ func keepTrying(ctx context.Context, patience time.Duration, try func() error) e
 		err := try()
 		if err != nil && ctx.Err() != nil {
 			return ctx.Err()
+		}
+		if final, ok := errors.AsType[finalError](err); ok {
+			return final.error
 		}
 		if !errors.Is(err, log.ErrUnavailable) || time.Until(deadline) < pause {
 			return err

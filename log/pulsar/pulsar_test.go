@@ -126,7 +126,7 @@ func serveControl(t *testing.T, serve func(*controlConn)) string {
 			if err != nil {
 				return
 			}
-			serving.Go(func() { defer socket.Close(); serve(&controlConn{socket: socket}) })
+			serving.Go(func() { serve(&controlConn{socket: socket}); _ = socket.Close() })
 		}
 	})
 	return "pulsar://" + listener.Addr().String()
