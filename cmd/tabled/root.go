@@ -29,7 +29,7 @@ func (a *app) rootCommand() *cobra.Command {
 		Use:   "tabled",
 		Short: "Read and write tables that are folded from a compacted log",
 		Long: `tabled reads and writes tables that are folded from a compacted log, in a
-directory or on Kafka.
+directory, on Kafka or on Pulsar.
 
 Every flag can also be set in the environment: --log as TABLED_LOG, and so on.
 The exit status is 0 for success, 1 for an absent key and 2 for any other error.`,
@@ -63,7 +63,7 @@ The exit status is 0 for success, 1 for an absent key and 2 for any other error.
 		return fmt.Errorf("%w\nusage: %s", err, cmd.UseLine())
 	})
 	flags := root.PersistentFlags()
-	flags.StringVar(&a.where, "log", "./tabled-data", "`WHERE` the tables are: a directory, or kafka://host:port[,host:port]")
+	flags.StringVar(&a.where, "log", "./tabled-data", "`WHERE` the tables are: a directory, kafka://host:port[,host:port], or pulsar://host:port[/tenant/namespace][?admin=http://host:port]")
 	flags.StringVar(&a.stateDir, "state", "", "the `DIR` where views persist (default: in the log's directory, or temporary for a broker)")
 	root.AddCommand(
 		a.createCommand(), a.tablesCommand(),

@@ -17,7 +17,7 @@ import (
 var (
 	urlPattern = regexp.MustCompile(`^([A-Za-z][A-Za-z0-9+._-]*)://`)
 	// An address without its scheme, or with a slash too few, must not become a directory.
-	addressPattern = regexp.MustCompile(`^((.*:.*@)?[\w.-]+:\d+(,|$)|(?i:kafka|pulsar|https?):)`)
+	addressPattern = regexp.MustCompile(`^((.*:.*@)?[\w.-]+:\d+(,|$)|(?i:kafka|pulsar(\+ssl)?|https?):)`)
 )
 
 // Default returns where the tables are when --log does not say.
@@ -47,15 +47,21 @@ func Open(where, stateDir string, security Security) (catalog.Catalog, error) {
 				return nil, err
 			}
 			return catalog.NewLocal(cluster, stateDir), nil
+		case "pulsar", "pulsar+ssl":
+			namespace, err := openPulsar(scheme, where[len(match[0]):], security)
+			if err != nil {
+				return nil, err
+			}
+			return catalog.NewLocal(namespace, stateDir), nil
 		default:
-			return nil, fmt.Errorf("--log: %s:// is not supported; give a directory or kafka://host:port", scheme)
+			return nil, fmt.Errorf("--log: %s:// is not supported; give a directory, kafka://host:port or pulsar://host:port", scheme)
 		}
 	}
 	if where == "" {
-		return nil, errors.New("--log is empty; give a directory or kafka://host:port")
+		return nil, errors.New("--log is empty; give a directory, kafka://host:port or pulsar://host:port")
 	}
 	if _, err := os.Stat(where); err != nil && addressPattern.MatchString(where) {
-		return nil, errors.New("--log looks like an address; write kafka://host:port for a broker, or start a directory's name with \"./\"")
+		return nil, errors.New("--log looks like an address; write kafka://host:port or pulsar://host:port for a broker, or start a directory's name with \"./\"")
 	}
 	return catalog.NewLocal(&directory{root: where}, cmp.Or(stateDir, filepath.Join(where, viewsDir))), nil
 }
