@@ -30,6 +30,10 @@ func kafkaCLI(t *testing.T, brokers ...string) cli {
 	return cli{t: t, flags: []string{"--log", "kafka://" + strings.Join(brokers, ",")}}
 }
 
+func pulsarCLI(t *testing.T, p *broker.Pulsar) cli {
+	return cli{t: t, flags: []string{"--log", p.URL() + "?admin=" + p.AdminURL()}}
+}
+
 func (c cli) withState(dir string) cli {
 	c.flags = slices.Concat(c.flags, []string{"--state", dir})
 	return c
@@ -110,6 +114,22 @@ func (c cli) lists(topic string) bool {
 func TestCLIOnKafka(t *testing.T) {
 	tabled, topic := kafkaCLI(t, sharedKafka(t).Brokers()...), topicName(t)
 	tabled.run(0, "create", topic, "--partitions", "3", "--tombstone-retention", "2h")
+	tabled.runsEveryCommand(topic)
+
+	tabled.write("put", topic, "/wA=", "", "--key-base64")
+	tabled.prints("\n", "get", topic, "/wA=", "--key-base64")
+	tabled.prints(cliRows+`{"key_base64":"/wA=","value":""}`+"\n", "export", topic)
+	tabled.fails([]string{"segment.ms", "min.cleanable.dirty.ratio"}, "compact", topic)
+}
+
+const (
+	cliUsers = `{"key":"user/1","value":"ann"}` + "\n" + `{"key":"user/2","value":"bob"}` + "\n"
+	cliRows  = cliUsers + `{"key":"é","value":"text"}` + "\n"
+)
+
+// runsEveryCommand takes a new table of three partitions, and leaves cliRows in it.
+func (c cli) runsEveryCommand(topic string) {
+	tabled, t := c, c.t
 	tabled.fails([]string{topic, "exists"}, "create", topic)
 	if !tabled.lists(topic) {
 		t.Errorf("tables lacks %s", topic)
@@ -117,12 +137,12 @@ func TestCLIOnKafka(t *testing.T) {
 	tabled.prints("0\n", "count", topic)
 
 	tabled.prints("1\n", "get", topic, "a", "--at-least", tabled.write("put", topic, "a", "1"))
-	tabled.write("patch", topic, `{"a":null,"user/1":"ann","user/2":"","z":"26"}`)
-	tabled.write("put", topic, "/wA=", "binary", "--key-base64")
+	tabled.write("patch", topic, `{"a":null,"user/1":"ann","user/2":"bob","z":"26"}`)
+	tabled.write("put", topic, "w6k=", "text", "--key-base64")
 	tabled.write("delete", topic, "z")
 	tabled.run(1, "get", topic, "a")
 	tabled.run(1, "get", topic, "z")
-	tabled.prints("\n", "get", topic, "user/2")
+	tabled.prints("bob\n", "get", topic, "user/2")
 	var row struct {
 		Value   string
 		Version *log.EventID
@@ -131,12 +151,10 @@ func TestCLIOnKafka(t *testing.T) {
 		t.Errorf("get --json gave %+v", row)
 	}
 
-	const users = `{"key":"user/1","value":"ann"}` + "\n" + `{"key":"user/2","value":""}` + "\n"
-	const all = users + `{"key_base64":"/wA=","value":"binary"}` + "\n"
 	tabled.prints("3\n", "count", topic)
-	tabled.prints(users, "scan", topic, "--prefix", "user/")
-	tabled.prints(all, "scan", topic)
-	tabled.prints(all, "export", topic)
+	tabled.prints(cliUsers, "scan", topic, "--prefix", "user/")
+	tabled.prints(cliRows, "scan", topic)
+	tabled.prints(cliRows, "export", topic)
 
 	var status struct {
 		Rows       int
@@ -148,11 +166,14 @@ func TestCLIOnKafka(t *testing.T) {
 	if out, _ := tabled.run(0, "status", topic); !strings.Contains(out, topic) {
 		t.Errorf("status does not name the table: %s", out)
 	}
-	tabled.fails([]string{"segment.ms", "min.cleanable.dirty.ratio"}, "compact", topic)
 }
 
 func TestCLIImportAndRestartOnKafka(t *testing.T) {
-	tabled, topic := kafkaCLI(t, sharedKafka(t).Brokers()...).withState(t.TempDir()), topicName(t)
+	testCLIImportAndRestart(t, kafkaCLI(t, sharedKafka(t).Brokers()...))
+}
+
+func testCLIImportAndRestart(t *testing.T, c cli) {
+	tabled, topic := c.withState(t.TempDir()), topicName(t)
 	tabled.run(0, "create", topic, "--partitions", "4")
 	var rows strings.Builder
 	for i := range 30_000 { // more than a batch for each partition
@@ -173,7 +194,11 @@ func TestCLIImportAndRestartOnKafka(t *testing.T) {
 }
 
 func TestCLIWatchOnKafka(t *testing.T) {
-	tabled, topic := kafkaCLI(t, sharedKafka(t).Brokers()...), topicName(t)
+	testCLIWatch(t, kafkaCLI(t, sharedKafka(t).Brokers()...))
+}
+
+func testCLIWatch(t *testing.T, tabled cli) {
+	topic := topicName(t)
 	tabled.run(0, "create", topic)
 	tabled.write("patch", topic, `{"a1":"old","b":"hidden"}`)
 
@@ -209,8 +234,12 @@ func TestCLIWatchOnKafka(t *testing.T) {
 	expect(`"key":"a1"`, `"value":null`, `"position":"`)
 }
 
-func TestCLIMissingTopic(t *testing.T) {
-	tabled, topic := kafkaCLI(t, sharedKafka(t).Brokers()...).withInput(`{"key":"a","value":"1"}`), topicName(t)
+func TestCLIMissingTopicOnKafka(t *testing.T) {
+	testCLIMissingTopic(t, kafkaCLI(t, sharedKafka(t).Brokers()...))
+}
+
+func testCLIMissingTopic(t *testing.T, c cli) {
+	tabled, topic := c.withInput(`{"key":"a","value":"1"}`), topicName(t)
 	for _, args := range [][]string{
 		{"put", "a", "1"}, {"delete", "a"}, {"patch", `{"a":"1"}`}, {"import", "-"},
 		{"get", "a"}, {"scan"}, {"count"}, {"watch"}, {"export"}, {"status"}, {"compact"},

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/tabled/tabled/internal/logtest"
+	"github.com/tabled/tabled/log"
 	"github.com/tabled/tabled/table"
 )
 
@@ -61,8 +62,8 @@ func (m *model) checkCold(ctx context.Context) {
 
 // compare returns the view's rows, or how its scans, gets or count differ from the map.
 func (m *model) compare(ctx context.Context, view *table.View[string]) ([]table.Row[string], error) {
-	if !view.Position().Covers(m.written) {
-		return nil, errors.New("its position lacks an acknowledged write")
+	if err := m.comparePosition(ctx, view); err != nil {
+		return nil, err
 	}
 	rows, err := m.compareScan(ctx, view, table.Range{})
 	if err != nil {
@@ -79,6 +80,29 @@ func (m *model) compare(ctx context.Context, view *table.View[string]) ([]table.
 		}
 	}
 	return rows, m.compareLen(ctx, view)
+}
+
+// comparePosition excuses a partition whose end the log has forgotten: no
+// reader can learn the offset of a trimmed tombstone.
+func (m *model) comparePosition(ctx context.Context, view *table.View[string]) error {
+	position, want := view.Position(), m.written
+	if position.Covers(want) {
+		return nil
+	}
+	info, infoErr := m.log.Info(ctx)
+	end, endErr := m.log.End(ctx)
+	if err := errors.Join(infoErr, endErr); err != nil {
+		return err
+	}
+	for partition := range m.written.Offsets() {
+		if info.ForgetsEnd && end.Offset(partition) == (log.Offset{}) {
+			want = want.With(partition, log.Offset{}, "")
+		}
+	}
+	if !position.Covers(want) {
+		return fmt.Errorf("its position %v lacks an acknowledged write of %v", maps.Collect(position.Offsets()), maps.Collect(want.Offsets()))
+	}
+	return nil
 }
 
 func (m *model) compareScan(ctx context.Context, view *table.View[string], keys table.Range) ([]table.Row[string], error) {
