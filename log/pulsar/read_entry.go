@@ -57,6 +57,12 @@ func (e *entry) release() {
 	spareEntries.Put(e)
 }
 
+// cost returns about how much memory e takes, here and in the client.
+func (e *entry) cost() int64 {
+	const perMessage = 600
+	return e.size + perMessage*e.slots
+}
+
 // end returns the offset after the entry.
 func (e *entry) end() log.Offset { return log.OffsetOf(e.id.ledger, e.id.entry, e.slots) }
 
@@ -109,19 +115,13 @@ func (e *entry) add(m pulsar.Message, index int32) {
 }
 
 // compressedNothing reports whether one of Pulsar's codecs could have made
-// value from no input.
+// value from no input. It may err towards yes.
 func compressedNothing(value []byte) bool {
-	if len(value) > 16 {
+	if len(value) == 0 || len(value) > 16 {
 		return false
 	}
-	switch text := string(value); {
-	case text == "\x00": // LZ4 and Snappy
-		return true
-	case len(text) >= 7 && text[0] == 0x78: // zlib, finished or only flushed
-		return strings.HasSuffix(text, "\x00\x00\x00\x01") && len(text) != 9 && (text[2] == 1 || text[2] == 3) && text[3] == 0 ||
-			text[2:] == "\x00\x00\x00\xff\xff" || text[2:] == "\x02\x00\x00\x00\xff\xff"
-	case len(text) >= 9 && strings.HasPrefix(text, "\x28\xb5\x2f\xfd"): // zstd, with one empty block
-		return text[6:9] == "\x01\x00\x00"
-	}
-	return false
+	text := string(value)
+	return text == "\x00" || // LZ4 and Snappy
+		strings.HasPrefix(text, "\x28\xb5\x2f\xfd") || // zstd
+		text[0] == 0x78 && (strings.HasSuffix(text, "\x00\x00\x00\x01") || strings.HasSuffix(text, "\x00\x00\xff\xff")) // zlib, finished or flushed
 }

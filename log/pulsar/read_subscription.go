@@ -21,7 +21,7 @@ const (
 	fullWindow = 2048
 	// maxQueuedBytes bounds what one subscription holds, as the window, which
 	// counts messages, cannot.
-	maxQueuedBytes = 48 << 20
+	maxQueuedBytes = 64 << 20
 	// A seek is a reconnect, which the broker refuses until it is ready.
 	seekAttempts = 8
 )
@@ -245,7 +245,7 @@ func (s *subscription) push(e *entry) {
 	e.arrived = s.readers.now(s.received)
 	s.readers.traffic.Add(e.size + e.slots*slotBytes)
 	s.queue, s.newest, s.received = append(s.queue, e), e.id, s.received+e.slots
-	s.queued += e.size
+	s.queued += e.cost()
 	signal(s.filled)
 }
 
@@ -305,7 +305,7 @@ func (s *subscription) take() (*entry, error) {
 		return nil, s.cause
 	}
 	e := s.queue[0]
-	s.queue[0], s.queue, s.queued = nil, s.queue[1:], s.queued-e.size
+	s.queue[0], s.queue, s.queued = nil, s.queue[1:], s.queued-e.cost()
 	return e, nil
 }
 

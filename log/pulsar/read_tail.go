@@ -11,6 +11,9 @@ import (
 const (
 	// pollEvery is how often a reader asks for the end of the raw log.
 	pollEvery = time.Second
+	// One that has been behind asks after this short a lull, to be confirmed
+	// before the broker can trim its anchor.
+	confirmAfter = 10 * time.Millisecond
 	// While less than clogBytes is on its way, no connection holds the broker
 	// up. A message takes slotBytes beside its contents.
 	clogBytes = 32 << 10
@@ -83,6 +86,7 @@ func (t *tail) follow(ctx context.Context) error {
 			} else if e == nil {
 				break
 			}
+			after := e.arrived.messages + e.slots
 			err = t.take(ctx, e)
 			if e.release(); err != nil {
 				return err
@@ -91,6 +95,8 @@ func (t *tail) follow(ctx context.Context) error {
 				timer.Reset(pollEvery)
 			} else if t.heard.After(due) {
 				break
+			} else if !t.prompt(t.log.readers.now(after)) {
+				timer.Reset(confirmAfter)
 			}
 		}
 	}
