@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"bufio"
 	"context"
 	_ "embed"
 	"encoding/json"
@@ -48,7 +49,7 @@ type javaAnswer struct {
 type javaPeer struct {
 	mu       sync.Mutex
 	requests *json.Encoder
-	answers  *json.Decoder
+	answers  *bufio.Reader
 }
 
 func startJavaPeer(t *testing.T, p *broker.Pulsar) *javaPeer {
@@ -58,12 +59,11 @@ func startJavaPeer(t *testing.T, p *broker.Pulsar) *javaPeer {
 		t.Fatal(err)
 	}
 	cmd := classPath.Command(t.Context(), slices.Concat(jvm.Quick, broker.PulsarOpens()), "PulsarPeer", p.URL())
-	cmd.Stderr = t.Output()
 	input, err := cmd.StdinPipe()
 	if err != nil {
 		t.Fatal(err)
 	}
-	output, err := cmd.StdoutPipe()
+	output, err := cmd.StderrPipe()
 	if err == nil {
 		err = cmd.Start()
 	}
@@ -71,7 +71,7 @@ func startJavaPeer(t *testing.T, p *broker.Pulsar) *javaPeer {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = cmd.Wait() }) // the end of the context kills it
-	return &javaPeer{requests: json.NewEncoder(input), answers: json.NewDecoder(output)}
+	return &javaPeer{requests: json.NewEncoder(input), answers: bufio.NewReader(output)}
 }
 
 func (j *javaPeer) ask(t *testing.T, request javaRequest) (answer javaAnswer) {
@@ -79,8 +79,13 @@ func (j *javaPeer) ask(t *testing.T, request javaRequest) (answer javaAnswer) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	err := j.requests.Encode(request)
-	if err == nil {
-		err = j.answers.Decode(&answer)
+	for err == nil {
+		var line string
+		if line, err = j.answers.ReadString('\n'); strings.HasPrefix(line, "{") {
+			err = json.Unmarshal([]byte(line), &answer)
+			break
+		}
+		t.Log("the JVM says:", line)
 	}
 	if err != nil || answer.Error != "" {
 		t.Fatalf("Java on %s: %v %s", request.Topic, err, answer.Error)

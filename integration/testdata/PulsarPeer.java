@@ -2,8 +2,6 @@ import com.fasterxml.jackson.databind.JsonNode;
 import com.fasterxml.jackson.databind.ObjectMapper;
 import java.io.BufferedReader;
 import java.io.InputStreamReader;
-import java.io.OutputStream;
-import java.io.PrintStream;
 import java.nio.charset.StandardCharsets;
 import java.util.ArrayList;
 import java.util.List;
@@ -20,7 +18,7 @@ import org.apache.pulsar.client.api.Schema;
 
 /**
  * Writes with Pulsar's producer and reads with its TableView. The argument is the broker's URL.
- * Each line of input is a javaRequest, and is answered by a line that is a javaAnswer.
+ * Each line of input is a javaRequest, and is answered by a javaAnswer on standard error.
  */
 public class PulsarPeer {
     public static class User {
@@ -47,9 +45,9 @@ public class PulsarPeer {
     }
 
     public static void main(String[] args) throws Exception {
-        // Whatever the client logs must stay out of the answers.
-        var answers = System.out;
-        System.setOut(new PrintStream(OutputStream.nullOutputStream()));
+        // The client's log takes standard output, whatever System.out is.
+        var answers = System.err;
+        System.setErr(System.out);
         var json = new ObjectMapper();
         var client = PulsarClient.builder().serviceUrl(args[0]).build();
         var input = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));

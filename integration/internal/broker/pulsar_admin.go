@@ -99,7 +99,8 @@ func (p *Pulsar) Compact(ctx context.Context, topic string) error {
 		if err != nil {
 			return err
 		}
-		if run.Status != "SUCCESS" {
+		// The broker does not run on a partition that has nothing new.
+		if run.Status != "SUCCESS" && run.Status != "NOT_RUN" {
 			return fmt.Errorf("compaction of %s: %s %s", path, run.Status, run.LastError)
 		}
 	}

@@ -103,7 +103,18 @@ func (n *pulsarNamespace) Open(ctx context.Context, name string, _ bool) (log.Lo
 	if err := n.warnOfCreation(ctx, lg); err != nil {
 		return nil, errors.Join(err, lg.Close())
 	}
-	return lg, nil
+	return pulsarLog{lg}, nil
+}
+
+// pulsarLog adds to a refusal how the command line spells its cure.
+type pulsarLog struct{ *pulsar.Log }
+
+func (l pulsarLog) Append(ctx context.Context, partition int, records []log.Record, check log.Check) (log.EventID, error) {
+	id, err := l.Log.Append(ctx, partition, records, check)
+	if errors.Is(err, log.ErrRefused) && strings.HasSuffix(err.Error(), "TrustEncoding") {
+		err = fmt.Errorf("%w, which is the parameter trust-encoding=on in --log", err)
+	}
+	return id, err
 }
 
 // warnOfCreation speaks up where a mistyped name would pass for an empty table:
