@@ -239,7 +239,7 @@ func TestPulsarWarnings(t *testing.T) {
 	created.admin(http.MethodPost, "/messageTTL?messageTTL=3600", "")
 	created.await("a warning of the TTL", func() bool { return slices.Equal(created.warnings(), []log.WarningCode{log.WarnKeysExpire}) })
 
-	want := []log.WarningCode{log.WarnNotCompacted, log.WarnKeysExpire, pulsar.WarnNoRetention}
+	want := []log.WarningCode{log.WarnNotCompacted, log.WarnKeysExpire, log.WarnNoRetention}
 	if got := newPlainTopic(t).warnings(); !slices.Equal(got, want) {
 		t.Errorf("a topic with the broker's defaults has the warnings %v, want %v", got, want)
 	}

@@ -21,7 +21,7 @@ const (
 // Info describes a log.
 type Info struct {
 	// ID is the log's identity. A topic that is deleted and made again has
-	// another.
+	// another where the backend can tell. Otherwise [Log.Read] finds it out.
 	ID string
 	// Name is the topic's name, for people.
 	Name string
@@ -61,6 +61,9 @@ const (
 	WarnNotCompacted WarningCode = "not-compacted"
 	// WarnKeysExpire means that the log drops the latest records of live keys.
 	WarnKeysExpire WarningCode = "keys-expire"
+	// WarnNoRetention means that compacted history is dropped at once, so that a
+	// view which is stopped or behind at that moment has to rebuild.
+	WarnNoRetention WarningCode = "no-retention"
 	// WarnSettingsUnknown means that the log's settings could not be read, so
 	// defaults are assumed.
 	WarnSettingsUnknown WarningCode = "settings-unknown"

@@ -5,8 +5,8 @@
 // partition, an [EventID] names one record, and a [Position] is a place in the
 // whole log.
 //
-// The backends are the packages embedded and kafka below this one. Most
-// programs open one, hand it to package table, and never call it themselves.
+// The backends are the packages embedded, kafka and pulsar below this one.
+// Most programs open one, hand it to package table, and never call it themselves.
 package log
 
 import (

@@ -10,6 +10,7 @@ import (
 
 	"github.com/apache/pulsar-client-go/pulsar/auth"
 
+	"github.com/tabled/tabled/internal/oauth"
 	"github.com/tabled/tabled/log"
 )
 
@@ -31,8 +32,11 @@ type credentials struct {
 
 func newCredentials(cfg Config) *credentials {
 	c := &credentials{method: methodNone, source: cfg.Token, timeout: cfg.Timeout}
-	if cfg.OAuth2 != nil {
-		c.source = newIssuer(*cfg.OAuth2, cfg.TLS.RootCAs).token
+	if o := cfg.OAuth2; o != nil {
+		// The client's own flow takes no context, and quotes the issuer in its errors.
+		c.source = oauth.NewSource(oauth.Config{
+			IssuerURL: o.IssuerURL, ClientID: o.ClientID, ClientSecret: o.ClientSecret, Audience: o.Audience, Scopes: o.Scopes, Roots: cfg.TLS.RootCAs,
+		}).Token
 	}
 	switch {
 	case c.source != nil:

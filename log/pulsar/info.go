@@ -10,10 +10,6 @@ import (
 	"github.com/tabled/tabled/log"
 )
 
-// WarnNoRetention means that compacted history is dropped at once, so that a
-// view which is stopped or behind at that moment has to rebuild.
-const WarnNoRetention log.WarningCode = "no-retention"
-
 // recordOverhead is the length of a message's metadata, and in it the tags and
 // varints of the key's length, the value's length, the time, the sequence
 // number and the null flag.
@@ -111,7 +107,7 @@ func (p policies) warnings(topic string) []log.Warning {
 			"turn it off with pulsar-admin topicPolicies set-message-ttl --ttl 0")
 	}
 	if p.retention.Minutes == 0 || p.retention.MiB == 0 {
-		warn(WarnNoRetention, "topic %q retains no history, so a view that is behind when it is compacted has to rebuild; "+
+		warn(log.WarnNoRetention, "topic %q retains no history, so a view that is behind when it is compacted has to rebuild; "+
 			"keep some with pulsar-admin topicPolicies set-retention --time -1 --size 64M")
 	}
 	return warnings

@@ -65,7 +65,7 @@ func Open(ctx context.Context, cfg Config) (*Log, error) {
 	l.lanes.producerName = "tabled-" + rand.Text()
 	l.life, l.end = context.WithCancel(context.Background())
 	if _, err = l.Info(ctx); err == nil {
-		l.client, err = l.newClient()
+		l.client, err = l.newClient(clientlog.DefaultNopLogger())
 	}
 	if err != nil {
 		l.end()
@@ -75,7 +75,7 @@ func Open(ctx context.Context, cfg Config) (*Log, error) {
 	return l, nil
 }
 
-func (l *Log) newClient() (pulsar.Client, error) {
+func (l *Log) newClient(logger clientlog.Logger) (pulsar.Client, error) {
 	client, err := pulsar.NewClient(pulsar.ClientOptions{
 		URL:               l.cfg.URL,
 		TLSConfig:         l.cfg.TLS,
@@ -86,7 +86,7 @@ func (l *Log) newClient() (pulsar.Client, error) {
 		// Past its limit the client blocks in the middle of a batch.
 		MemoryLimitBytes:  -1,
 		Description:       "tabled",
-		Logger:            clientlog.DefaultNopLogger(),
+		Logger:            logger,
 		MetricsRegisterer: prometheus.NewRegistry(),
 	})
 	if err != nil {

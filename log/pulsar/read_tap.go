@@ -7,7 +7,6 @@ import (
 
 	"github.com/apache/pulsar-client-go/pulsar"
 	clientlog "github.com/apache/pulsar-client-go/pulsar/log"
-	"github.com/prometheus/client_golang/prometheus"
 )
 
 // readClient returns the client that subscriptions use. It is not the writers':
@@ -23,20 +22,10 @@ func (l *Log) readClient() (pulsar.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	client, err := pulsar.NewClient(pulsar.ClientOptions{
-		URL:               l.cfg.URL,
-		TLSConfig:         l.cfg.TLS,
-		Authentication:    l.credentials.provider(l.life),
-		ConnectionTimeout: l.cfg.Timeout,
-		OperationTimeout:  l.cfg.Timeout,
-		KeepAliveInterval: l.cfg.Timeout,
-		Description:       "tabled",
-		Logger:            clientTap{clientlog.DefaultNopLogger(), r},
-		MetricsRegisterer: prometheus.NewRegistry(),
-	})
+	client, err := l.newClient(clientTap{clientlog.DefaultNopLogger(), r})
 	if err != nil {
 		done()
-		return nil, fmt.Errorf("set up the Pulsar client: %w", err)
+		return nil, err
 	}
 	context.AfterFunc(life, func() { client.Close(); done() })
 	r.client = client
