@@ -50,11 +50,14 @@ func (w *runWriter) flush(file *spillFile) error {
 		return nil
 	}
 	w.last = bytes.Clone(keyAt(w.data, w.lastAt))
+	// The sums come first, since a file may change the bytes that it is given.
+	for i := w.flushed; i < len(w.blocks); i++ {
+		b := &w.blocks[i]
+		b.sum = crc32.Checksum(w.data[b.at:][:b.size], castagnoli)
+	}
 	base, err := file.append(w.data)
 	for ; w.flushed < len(w.blocks); w.flushed++ {
-		b := &w.blocks[w.flushed]
-		b.sum = crc32.Checksum(w.data[b.at:][:b.size], castagnoli)
-		b.at += base
+		w.blocks[w.flushed].at += base
 	}
 	w.data = w.data[:0]
 	return err
