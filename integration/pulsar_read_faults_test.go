@@ -75,6 +75,9 @@ func TestPulsarReadOnAHarshBroker(t *testing.T) {
 			"P20MarkerAtTheEnd":    testMarkerAtTheEnd,
 			"LaggingReaderIsStale": testLaggingReader,
 			"KeepingUpIsNotStale":  testKeepingUp,
+			"ThrottledReader":      testThrottledReader,
+			"TrimmedAnchor":        testTrimmedAnchor,
+			"SkipOverLedgers":      testSkippedSubscription,
 		} {
 			t.Run(name, func(t *testing.T) {
 				t.Parallel()

@@ -513,10 +513,22 @@ func TestPulsarReadLargeValuesBeyondTheQueue(t *testing.T) {
 	want := r.fill("k", 20, 1, 4<<20)
 	g := new(reading)
 	r.must(r.readAround(g, func() {
-		r.await("the overrun subscription to go", func() bool {
-			stats, err := r.broker.Admin(r.ctx, http.MethodGet, broker.PulsarTopicPath(r.firstPartition())+"/stats", nil)
-			return err == nil && !strings.Contains(string(stats), `"consumerName"`)
-		})
+		r.await("the overrun subscription to go", func() bool { return len(r.consumers()) == 0 })
 	}))
 	r.wantTexts("the reader", g.texts, want)
+
+	overrun := false
+	err := r.Read(r.ctx, log.Position{}, nil, func(b *log.Batch) error {
+		if !overrun {
+			r.await("the overrun subscription to go", func() bool { return len(r.consumers()) == 0 })
+			overrun = true
+		}
+		if b.Exact && slices.ContainsFunc(r.consumers(), func(c consumerStats) bool { return c.AvailablePermits > 1024 }) {
+			return errCurrent
+		}
+		return nil
+	})
+	if !errors.Is(err, errCurrent) {
+		t.Errorf("the window did not grow back: %v", err)
+	}
 }

@@ -8,6 +8,8 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -194,6 +196,26 @@ func TestPulsarSecurity(t *testing.T) {
 		w.check(w.try(0, "b=5"))
 	})
 	t.Run("OAuth2", s.testOAuth2)
+	t.Run("the command line", s.testCLI)
+}
+
+func (s securedPulsar) testCLI(t *testing.T) {
+	as := func(token, adminURL string) cli {
+		file := filepath.Join(t.TempDir(), "token.jwt")
+		if err := os.WriteFile(file, []byte(token+"\n"), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		return cli{t: t, flags: []string{"--log", s.TLSURL() + "?admin=" + adminURL, "--tls-ca", s.authority.CAFile, "--token-file", file}}
+	}
+	topic := topicName(t)
+	root, reader := as(s.Token(broker.PulsarSuperuser, 0), s.TLSAdminURL()), as(s.Token("reader", 0), s.TLSAdminURL())
+	root.run(0, "create", topic)
+	root.write("put", topic, "a", "1")
+	root.run(0, "compact", topic)
+	reader.prints("1\n", "get", topic, "a")
+	reader.fails([]string{"permission"}, "put", topic, "a", "2")
+	as("hunter2", s.TLSAdminURL()).fails([]string{"rejected the token"}, "get", topic, "a")
+	as(s.Token("reader", 0), s.AdminURL()).fails([]string{"unencrypted", "https://"}, "get", topic, "a")
 }
 
 func (s securedPulsar) testOAuth2(t *testing.T) {

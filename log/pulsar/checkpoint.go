@@ -64,6 +64,7 @@ type seal struct {
 	sum  uint64
 	// ledger holds the compacted view that was read to its end, or is -1.
 	ledger int64
+	stamp  uint32 // of the entry that ends at upTo
 }
 
 // add folds an entry's records into the seal.
@@ -71,7 +72,7 @@ func (s *seal) add(e *entry) {
 	if len(e.records) == 0 {
 		return
 	}
-	s.upTo = e.end()
+	s.upTo, s.stamp = e.end(), e.stamp
 	s.mix(e.id.ledger)
 	s.mix(e.id.entry)
 	s.mix(int64(e.stamp))
@@ -112,7 +113,7 @@ func (c checkpoint) String() string {
 	}
 	switch ledger, entry, index := c.seal.upTo.Parts(); {
 	case c.anchor == noEntry:
-		add(int64(c.log), formSealed, ledger, entry, index, int64(c.seal.sum), c.seal.ledger)
+		add(int64(c.log), formSealed, ledger, entry, index, int64(c.seal.sum), c.seal.ledger, int64(c.seal.stamp))
 	case c.exact:
 		add(int64(c.log), formAnchoredExact, c.anchor.ledger, c.anchor.entry, int64(c.stamp))
 	default:
@@ -135,14 +136,14 @@ func parseCheckpoint(text, logID string, next log.Offset) (checkpoint, error) {
 	}
 	var n []int64
 	data, valid := []byte(text[1:]), text[0] == checkpointVersion
-	for valid && len(data) > 0 && len(n) < 8 {
+	for valid && len(data) > 0 && len(n) < 9 {
 		number, width := binary.Varint(data)
 		n, data, valid = append(n, number), data[max(width, 0):], width > 0
 	}
 	valid = valid && len(n) >= 5 && n[0] == int64(c.log) && min(n[2], n[3], n[4]) >= 0
 	switch {
-	case valid && len(n) == 7 && n[1] == formSealed:
-		if c.seal = (seal{log.OffsetOf(n[2], n[3], n[4]), uint64(n[5]), n[6]}); c.seal.upTo != next {
+	case valid && len(n) == 8 && n[1] == formSealed:
+		if c.seal = (seal{log.OffsetOf(n[2], n[3], n[4]), uint64(n[5]), n[6], uint32(n[7])}); c.seal.upTo != next {
 			c.anchor = lastBefore(next) // the seal says nothing of what came after it
 		}
 	case valid && len(n) == 5 && (n[1] == formAnchored || n[1] == formAnchoredExact):

@@ -10,7 +10,7 @@ import (
 func TestCheckpointsComeBackAsStored(t *testing.T) {
 	next := log.OffsetOf(7, 3, 2)
 	sealed, anchored := blankCheckpoint("id"), blankCheckpoint("id")
-	sealed.seal = seal{upTo: next, sum: 1<<63 + 5, ledger: 9}
+	sealed.seal = seal{upTo: next, sum: 1<<63 + 5, ledger: 9, stamp: 1<<31 + 3}
 	anchored.anchor, anchored.stamp = entryID{7, 3}, 1<<31+1
 	exact := anchored
 	exact.exact = true

@@ -145,5 +145,6 @@ func waitOut(ctx context.Context, pause time.Duration) error {
 }
 
 func errNeedsAdmin(action string) error {
-	return fmt.Errorf("to %s, Pulsar's admin URL is needed; set Config.AdminURL, or add ?admin=http://HOST:8080 to the address on the command line", action)
+	return fmt.Errorf("to %s, Pulsar's admin URL is needed; set Config.AdminURL, or add ?admin=http://HOST:8080 "+
+		"(with TLS, ?admin=https://HOST:8443) to the address on the command line", action)
 }

@@ -24,6 +24,7 @@ type Config struct {
 	URL string
 	// AdminURL is the http:// or https:// address of the admin API. [Create]
 	// and [Log.Compact] need it, and [Log.Info] reads the topic's settings there.
+	// With a pulsar+ssl:// URL and a token, it must be https://.
 	AdminURL string
 	// Topic is a short name such as users, tenant/namespace/users, or
 	// persistent://tenant/namespace/users. [Topics] ignores it.
@@ -144,6 +145,9 @@ func (c Config) completeSecurity() (Config, error) {
 		return c, errors.New("TLS is configured, but a pulsar:// URL is not encrypted; use pulsar+ssl://")
 	default:
 		c.TLS = c.TLS.Clone()
+	}
+	if c.usesTLS() && strings.HasPrefix(c.AdminURL, "http:") && (c.Token != nil || c.OAuth2 != nil) {
+		return c, errors.New("the Pulsar URL uses TLS, but an http:// admin URL would send the token unencrypted; use https:// with the admin API's TLS port")
 	}
 	if c.OAuth2 == nil {
 		return c, nil

@@ -74,6 +74,8 @@ func TestBadConfigsAreRefusedWithoutTheirSecrets(t *testing.T) {
 		{Config{URL: url, Timeout: -1}, "negative"},
 		{Config{URL: url, TLS: &tls.Config{}}, "pulsar+ssl://"},
 		{Config{URL: "pulsar+ssl://127.0.0.1", TLS: &tls.Config{InsecureSkipVerify: true}}, "always checked"},
+		{Config{URL: "pulsar+ssl://127.0.0.1", AdminURL: "HTTP://127.0.0.1", Token: fixedToken}, "token unencrypted"},
+		{Config{URL: "pulsar+ssl://127.0.0.1", AdminURL: "http://127.0.0.1", OAuth2: oauth}, "token unencrypted"},
 		{Config{URL: url, OAuth2: oauth}, "issuer URL"},
 		{Config{URL: url, OAuth2: &OAuth2{}}, "client ID"},
 		{Config{URL: url, OAuth2: oauth, Token: fixedToken}, "choose one"},

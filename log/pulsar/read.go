@@ -131,7 +131,7 @@ type cursor struct {
 	mark   checkpoint
 	end    log.Offset
 	batch  log.Batch
-	served bool // this session has reached fn
+	served bool // this session has reached fn, or been sent a run of entries
 }
 
 func (c *cursor) run(ctx context.Context) error {
@@ -141,8 +141,11 @@ func (c *cursor) run(ctx context.Context) error {
 	err := c.log.persist(ctx, func(again bool) (bool, error) {
 		c.served = false
 		err := c.session(ctx, again)
-		if errors.Is(err, errOverrun) {
-			c.window, c.served = max(c.window/8, 1), true
+		switch {
+		case errors.Is(err, errOverrun):
+			c.window, c.served = max(c.window/windowStep, 1), true
+		case errors.Is(err, errCramped):
+			c.window, c.served = min(c.window*windowStep, fullWindow), true
 		}
 		return c.served, err
 	})

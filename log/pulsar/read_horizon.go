@@ -24,7 +24,8 @@ type ledgers struct {
 	compacted int64   // the ledger that holds the compacted view, or -1
 }
 
-// ledgerState knows nothing if the admin API is absent, or will not say.
+// ledgerState knows nothing if the admin API is absent, or will not say, or
+// with an error.
 func (l *Log) ledgerState(ctx context.Context, topic string) (ledgers, error) {
 	state := ledgers{last: noEntry, horizon: noEntry, compacted: -1}
 	if l.admin == nil {
@@ -47,6 +48,13 @@ func (l *Log) ledgerState(ctx context.Context, topic string) (ledgers, error) {
 		state.horizon = parseEntryID(stats.Cursors["__compaction"].MarkDeletePosition)
 	}
 	return state, nil
+}
+
+// ledgerHint is ledgerState for a step that can do without, and so knows
+// nothing if the admin API fails.
+func (l *Log) ledgerHint(ctx context.Context, topic string) ledgers {
+	state, _ := l.ledgerState(ctx, topic)
+	return state
 }
 
 func parseEntryID(text string) entryID {

@@ -41,10 +41,7 @@ func (c *cursor) load(ctx context.Context) error {
 		return c.loadTrimmed(ctx)
 	}
 	c.end = end
-	state, err := c.log.ledgerState(ctx, c.topic)
-	if err != nil {
-		return err
-	}
+	state := c.log.ledgerHint(ctx, c.topic)
 	horizon := state.horizon
 	if !state.known {
 		if horizon, err = c.guessHorizon(ctx, entryAt(end)); err != nil {
@@ -73,7 +70,7 @@ func (c *cursor) load(ctx context.Context) error {
 	}
 	if err := c.scan(ctx, limit); errors.Is(err, errUnsealed) {
 		// The raw log may still hold all that the cursor has yet to read.
-		c.mark.anchor, c.mark.stamp = lastBefore(c.next), 0
+		c.mark.anchor, c.mark.stamp = lastBefore(c.next), c.mark.seal.stamp
 		return nil
 	} else if err != nil {
 		return err
@@ -92,10 +89,7 @@ func (c *cursor) loadTrimmed(ctx context.Context) error {
 		return err
 	}
 	defer raw.close()
-	state, err := c.log.ledgerState(ctx, c.topic)
-	if err != nil {
-		return err
-	}
+	state := c.log.ledgerHint(ctx, c.topic)
 	survivors, err := c.compactedEnd(ctx)
 	if err != nil {
 		return err
@@ -130,9 +124,9 @@ func (c *cursor) compactedEnd(ctx context.Context) (log.Offset, error) {
 // already it only compares with the seal.
 func (c *cursor) scan(ctx context.Context, limit entryID) error {
 	held, seen := c.mark.seal, seal{ledger: -1}
-	if held.ledger >= 0 {
-		// Nothing is trimmed before it is compacted, and that makes a new ledger.
-		if state, err := c.log.ledgerState(ctx, c.topic); err != nil || state.compacted == held.ledger {
+	// Nothing is trimmed before it is compacted, and that makes a new ledger.
+	if held.ledger >= 0 && c.log.ledgerHint(ctx, c.topic).compacted == held.ledger {
+		if same, err := c.survives(ctx, lastBefore(held.upTo), held.stamp); err != nil || same {
 			return err
 		}
 	}
@@ -169,6 +163,13 @@ func (c *cursor) scan(ctx context.Context, limit entryID) error {
 	return err
 }
 
+// survives reports whether the compacted view has an entry with this ID and
+// stamp. The ID alone proves little, for every new cluster counts from zero.
+func (c *cursor) survives(ctx context.Context, id entryID, stamp uint32) (bool, error) {
+	found, err := c.peek(ctx, source{compacted: true, start: id})
+	return found.id == id && found.stamp == stamp, err
+}
+
 // walk lends visit each entry of a new subscription, until it reports false or
 // the subscription has no more.
 func (c *cursor) walk(ctx context.Context, from source, visit func(*entry) (bool, error)) error {
@@ -189,6 +190,7 @@ func (c *cursor) walk(ctx context.Context, from source, visit func(*entry) (bool
 			return err
 		}
 		if time.Since(heard) > c.log.cfg.Timeout+pollEvery {
+			c.served = false
 			return errUnsent(last)
 		}
 		for at.before(last) {
@@ -199,6 +201,7 @@ func (c *cursor) walk(ctx context.Context, from source, visit func(*entry) (bool
 			} else if e == nil {
 				break
 			}
+			c.served = c.served || at != noEntry // a peek is no progress
 			more, err := visit(e)
 			at, heard = e.id, time.Now()
 			if e.release(); err != nil || !more {

@@ -19,6 +19,8 @@ import (
 const (
 	// fullWindow is how many messages the broker may send ahead of a reader.
 	fullWindow = 2048
+	// windowStep is the factor by which a window shrinks and grows.
+	windowStep = 8
 	// maxQueuedBytes bounds what one subscription holds, as the window, which
 	// counts messages, cannot.
 	maxQueuedBytes = 64 << 20
@@ -31,6 +33,8 @@ var (
 	errReaderDropped = fmt.Errorf("%w: the broker dropped the reader; check that it is running", log.ErrUnavailable)
 	errNoLastEntry   = fmt.Errorf("%w: the broker did not name the topic's last message; check that it is running", log.ErrUnavailable)
 	errOverrun       = fmt.Errorf("%w: the broker sent more than a reader may hold", log.ErrUnavailable)
+	errCramped       = fmt.Errorf("%w: the reader is due a wider window", log.ErrUnavailable)
+	errSkipped       = fmt.Errorf("%w: the broker moved the reader past messages; turn off the topic's message TTL and backlog eviction", log.ErrUnavailable)
 )
 
 // source says what a subscription reads.

@@ -3,6 +3,7 @@ package pulsar
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/tabled/tabled/log"
@@ -22,6 +23,8 @@ const (
 	// reading its connection: the broker would have had to store, compact,
 	// close and trim a ledger meanwhile.
 	maxLapse = 3 * pollEvery
+	// A narrowed window is widened no sooner than this.
+	widenAfter = 3 * pollEvery
 )
 
 var errTrimmed = fmt.Errorf("%w: the broker has trimmed the raw log past the reader, which may have missed a delete; "+
@@ -43,9 +46,10 @@ func (r *readerSet) now(messages int64) moment { return moment{messages, r.traff
 
 // tail follows the raw log on one subscription.
 //
-// A broker moves a subscription over the ledgers that it trims, and does not
-// say so. So each step into another ledger needs proof: the ledger left behind
-// is still there, or the broker was sending entries as it stored them.
+// A broker moves a subscription over the ledgers that it trims and the entries
+// that it expires, and does not say so. So each gap in the IDs needs proof: a
+// new subscription finds the same gap, or the broker was sending entries as it
+// stored them.
 type tail struct {
 	*cursor
 	raw    *subscription
@@ -54,8 +58,11 @@ type tail struct {
 	placed bool
 	// confirmed is when the subscription was last seen to have every entry.
 	confirmed moment
-	// No ledger was skipped before this many messages had arrived.
+	// resent is what a second subscription found in place of the entries that
+	// came before checked messages had arrived.
+	resent  []entryID
 	checked int64
+	began   time.Time
 
 	// With the entry goal, the cursor has all that was acknowledged before
 	// asked. asked is zero once that has been reported.
@@ -65,7 +72,7 @@ type tail struct {
 }
 
 func (t *tail) follow(ctx context.Context) error {
-	t.heard = time.Now()
+	t.began, t.heard = time.Now(), time.Now()
 	timer := time.NewTimer(pollEvery)
 	defer timer.Stop()
 	defer t.stored.close()
@@ -128,11 +135,18 @@ func (t *tail) poll(ctx context.Context) error {
 		return t.drain(ctx, err)
 	}
 	newest, received := t.raw.progress()
+	if behind && newest.before(t.goal) {
+		t.confirmed = moment{} // the broker holds back an entry that it has named
+	}
 	t.goal, t.asked, t.end = lastBefore(end), asked.time, laterOffset(t.end, end)
 	switch {
 	case t.goal != noEntry && (t.goal.before(t.mark.anchor) || t.goal.before(lastBefore(t.next))):
 		return errOtherTopic
 	case t.goal != noEntry:
+		// In the last ledger, the anchor will be there for the next subscription.
+		if t.window < fullWindow && !behind && t.goal.ledger == t.mark.anchor.ledger && time.Since(t.began) > widenAfter {
+			return errCramped
+		}
 	case t.prompt(t.log.readers.now(received)):
 		t.goal = newest
 	case t.mark.anchor.before(newest) || !t.placed && newest != noEntry:
@@ -182,7 +196,16 @@ func (t *tail) proveLast(ctx context.Context) error {
 		return errMoved // the seal will tell
 	}
 	state, err := t.log.ledgerState(ctx, t.topic)
-	if err == nil && (state.last != t.mark.anchor || !t.holdsAnchor()) {
+	switch {
+	case err != nil:
+		return err
+	case state.last != t.mark.anchor || !t.holdsAnchor():
+		return errTrimmed
+	case t.placed:
+		return nil
+	}
+	same, err := t.survives(ctx, t.mark.anchor, t.mark.stamp)
+	if err == nil && !same {
 		return errTrimmed
 	}
 	return err
@@ -194,23 +217,21 @@ func (t *tail) holdsAnchor() bool { return t.mark.stamp != 0 && lastBefore(t.nex
 
 // take delivers an entry, unless a tombstone before it may have been missed.
 func (t *tail) take(ctx context.Context, e *entry) error {
+	if !t.asked.IsZero() && (t.goal.before(e.id) || e.arrived.time.Sub(t.asked) > pollEvery) {
+		t.confirmed = moment{} // the broker passed over, or held back, what it had named
+	}
 	switch anchor := t.mark.anchor; {
 	case !t.placed && e.id != anchor:
 		return errTrimmed
 	case !t.placed && t.mark.stamp != 0 && t.mark.stamp != e.stamp:
 		return errOtherTopic
-	case e.id.ledger == anchor.ledger, t.prompt(e.arrived), e.arrived.messages < t.checked:
+	case e.id == anchor, e.id == anchor.following(), t.prompt(e.arrived):
 	case anchor == noEntry:
 		return errMoved
 	default:
-		_, received := t.raw.progress()
-		oldest, err := t.peek(ctx, source{start: noEntry})
-		if err != nil {
+		if err := t.proveGap(ctx, e); err != nil {
 			return err
-		} else if oldest.id == noEntry || anchor.before(oldest.id) {
-			return errTrimmed
 		}
-		t.checked = received
 	}
 	var records []log.Record
 	if e.end().Compare(t.next) > 0 {
@@ -227,6 +248,30 @@ func (t *tail) take(ctx context.Context, e *entry) error {
 		return nil // still short of the position of the read
 	}
 	return t.report(records)
+}
+
+// proveGap returns nil if the raw log has nothing for a reader between the anchor
+// and e. Each transaction leaves a gap, so one look covers all that has arrived.
+func (t *tail) proveGap(ctx context.Context, e *entry) error {
+	anchor := t.mark.anchor
+	if e.arrived.messages >= t.checked {
+		newest, received := t.raw.progress()
+		t.resent = t.resent[:0]
+		err := t.walk(ctx, source{start: anchor, window: t.window}, func(again *entry) (bool, error) {
+			t.resent = append(t.resent, again.id)
+			return t.resent[0] == anchor && again.id.before(newest), nil
+		})
+		if err != nil {
+			return err
+		} else if len(t.resent) == 0 || t.resent[0] != anchor {
+			return errTrimmed
+		}
+		t.checked = received
+	}
+	if i, _ := slices.BinarySearchFunc(t.resent, anchor.following(), entryID.compare); i < len(t.resent) && t.resent[i].before(e.id) {
+		return errSkipped
+	}
+	return nil
 }
 
 func (t *tail) report(records []log.Record) error {
