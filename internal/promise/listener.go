@@ -1,0 +1,102 @@
+package promise
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+
+	"github.com/tabled/tabled/log"
+	"github.com/tabled/tabled/table"
+)
+
+// listener watches one view. When a watch ends it resumes, across restarts too,
+// and starts again from the rows only if it is told that it must.
+type listener struct {
+	*Run
+	name   string
+	choice *rand.Rand
+	slow   bool // it dawdles, and overflows its buffer
+
+	watch    *Watch
+	position log.Position // after the watch's last group
+	heads    [Lanes]int   // guarded by Run.mu
+}
+
+func (l *listener) run(ctx context.Context, view View) {
+	for {
+		err := l.listen(ctx, view)
+		if errors.Is(err, log.ErrStale) {
+			l.position = log.Position{}
+		}
+		if ctx.Err() != nil {
+			return
+		}
+		l.ok(l.name, fmt.Errorf("its watch ended: %w", err))
+		sleep(ctx, l.upTo(l.choice, 20))
+	}
+}
+
+func (l *listener) listen(ctx context.Context, view View) error {
+	opts := table.WatchOptions{Prefix: rowPrefix, From: l.position}
+	if l.slow {
+		opts.BufferBytes = 16 << 10
+	}
+	group := Group{Resumed: !l.position.IsZero()}
+	for change, err := range view.Watch(ctx, opts) {
+		if err != nil {
+			return err
+		}
+		if change.Kind != table.CaughtUp {
+			group.Changes = append(group.Changes, changeOf(change))
+		}
+		if change.More {
+			continue
+		}
+		l.note(group, change.Position)
+		group = Group{}
+		if l.slow && l.choice.IntN(100) == 0 {
+			sleep(l.ending, l.upTo(l.choice, 50))
+		}
+	}
+	return errors.New("it gave no error")
+}
+
+func changeOf(change table.Change[string]) Change {
+	c := Change{Row: Row{Key: change.Key, Version: change.Version}}
+	if change.Kind != table.Delete {
+		c.Write = writeOf(change.Key, change.Value)
+	}
+	if change.HadOld {
+		c.Old = writeOf(change.Key, change.Old)
+	}
+	return c
+}
+
+func (l *listener) note(group Group, position log.Position) {
+	group.Position = l.offsets(position)
+	l.record(func() {
+		if l.position.IsZero() {
+			l.watch, l.heads = &Watch{View: l.name}, [Lanes]int{}
+			l.history.Watches = append(l.history.Watches, l.watch)
+		}
+		l.watch.Groups = append(l.watch.Groups, group)
+		l.counts.Changes += len(group.Changes)
+		if group.Resumed {
+			l.counts.Resumes++
+		}
+		for _, c := range group.Changes {
+			for lane := range l.heads {
+				if c.Key == l.history.Lanes[lane].Head {
+					l.heads[lane] = c.Write
+				}
+			}
+		}
+	})
+	l.position = position
+}
+
+func (l *listener) hasHeard(writes [Lanes]int) (heard bool) {
+	l.record(func() { heard = l.heads == writes })
+	return heard
+}

@@ -1,0 +1,179 @@
+package promise
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/tabled/tabled/table"
+)
+
+// role is how a view is treated.
+type role string
+
+const (
+	steady    role = "steady"
+	restarted role = "restarted"
+	hindered  role = "hindered"
+	cold      role = "cold" // it starts after the last write
+)
+
+// reader keeps one view, and reads it.
+type reader struct {
+	*Run
+	role     role
+	name     string
+	choice   *rand.Rand
+	brake    *brake
+	listener *listener
+	rebuilds int // of the open view, that are counted
+}
+
+// newReader uses three streams of random numbers, from the given one on.
+func newReader(r *Run, role role, stream int) *reader {
+	name := "the " + string(role) + " view"
+	return &reader{
+		Run: r, role: role, name: name, choice: r.random(stream),
+		brake:    &brake{Run: r, choice: r.random(stream + 1)},
+		listener: &listener{Run: r, name: name, choice: r.random(stream + 2), slow: role == restarted},
+	}
+}
+
+func (v *reader) run() bool {
+	for !v.session() {
+		if !sleep(v.life, v.upTo(v.choice, 20)) {
+			return false
+		}
+		if v.role == restarted {
+			sleep(v.ending, v.absence(v.choice))
+		}
+	}
+	return true
+}
+
+// session opens the view and reads it. It reports whether the view lasted to the
+// end of the run, and caught up.
+func (v *reader) session() bool {
+	lg, err := v.cfg.Open(v.life)
+	if !v.ok(v.name, err) {
+		return false
+	}
+	defer lg.Close()
+	if v.role == hindered {
+		lg = brakedLog{lg, v.brake}
+	}
+	first := Scan{Bound: ByOpening}
+	first.AtLeast, _ = v.acknowledged()
+	view, err := v.cfg.StartView(v.life, lg, table.Options{Dir: filepath.Join(v.cfg.Dir, string(v.role))})
+	if !v.ok(v.name, err) {
+		return false
+	}
+	defer view.Close()
+	v.rebuilds = 0
+	defer v.countRebuilds(view)
+
+	var listening sync.WaitGroup
+	defer listening.Wait()
+	ctx, cancel := context.WithCancel(v.life)
+	defer cancel()
+	listening.Go(func() { v.listener.run(ctx, view) })
+
+	// A read that comes too early must fail, and not find keys absent.
+	answered := v.scan(view, first)
+	if !v.ok(v.name, view.Ready(v.life)) {
+		return false
+	}
+	if !answered {
+		v.scan(view, first)
+	}
+	for until := time.Now().Add(v.upTo(v.choice, 150)); sleep(v.ending, v.upTo(v.choice, 16)); {
+		v.read(view)
+		v.countRebuilds(view)
+		if v.role == restarted && time.Now().After(until) {
+			v.record(func() { v.counts.Restarts++ })
+			return false
+		}
+	}
+	return v.catchUp(view)
+}
+
+// read makes a plain read or a bound one.
+func (v *reader) read(view View) {
+	ctx, cancel := context.WithTimeout(v.life, 25*v.cfg.Pace)
+	defer cancel()
+	writes, position := v.acknowledged()
+	bound := Scan{View: v.name, Bound: ByPosition, AtLeast: writes}
+	switch v.choice.IntN(5) {
+	case 0:
+		if v.ok(v.name, view.Refresh(ctx)) {
+			v.scan(view, bound)
+		}
+	case 1, 2:
+		if bound.Err = view.WaitFor(ctx, position); bound.Err == nil {
+			v.scan(view, bound)
+		} else {
+			v.record(func() { v.history.Scans = append(v.history.Scans, bound) })
+		}
+	default:
+		v.scan(view, Scan{})
+	}
+}
+
+// scan completes s and records it, if the view answers.
+func (v *reader) scan(view View, s Scan) bool {
+	keys := table.Range{Prefix: rowPrefix}
+	if s.Last {
+		keys = table.Range{}
+	}
+	s.View, s.Before = v.name, v.offsets(view.Position())
+	for row, err := range view.Scan(v.life, keys) {
+		if !v.ok(v.name, err) {
+			return false
+		}
+		s.Rows = append(s.Rows, Row{row.Key, writeOf(row.Key, row.Value), row.Version})
+	}
+	s.After = v.offsets(view.Position())
+	v.record(func() {
+		v.history.Scans = append(v.history.Scans, s)
+		v.counts.Reads++
+	})
+	return true
+}
+
+// catchUp waits for the last writes to reach the view, and then its watch.
+func (v *reader) catchUp(view View) bool {
+	<-v.written
+	writes, position := v.acknowledged()
+	for {
+		ctx, cancel := context.WithTimeout(v.life, 5*time.Second)
+		err := view.WaitFor(ctx, position)
+		cancel()
+		if err != nil {
+			status := view.Status()
+			err = fmt.Errorf("it is %s at %+v, and the last writes end at %v: %w", status.State, status.Partitions, v.offsets(position), err)
+		}
+		if v.ok(v.name, err) && v.scan(view, Scan{Bound: ByPosition, AtLeast: writes, Last: true}) {
+			break
+		}
+		if !sleep(v.life, v.cfg.Pace) {
+			return false
+		}
+	}
+	v.ok(v.name, errors.New("its watch was not told of the last writes"))
+	for !v.listener.hasHeard(writes) {
+		if !sleep(v.life, v.cfg.Pace) {
+			return false
+		}
+	}
+	return true
+}
+
+func (v *reader) countRebuilds(view View) {
+	rebuilds := view.Status().Rebuilds
+	v.record(func() { v.counts.Rebuilds += rebuilds - v.rebuilds })
+	v.rebuilds = rebuilds
+}
