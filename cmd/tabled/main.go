@@ -1,5 +1,5 @@
 // Command tabled reads and writes tables that are folded from a compacted log,
-// in a directory or on Kafka. Run "tabled help" for the commands.
+// in a directory, on Kafka or on Pulsar. Run "tabled help" for the commands.
 //
 // Data goes to standard output, and progress and errors to standard error. The
 // exit status is 0 for success, 1 for an absent key and 2 for any other error.

@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
@@ -38,7 +39,7 @@ func TestScripts(t *testing.T) {
 			return listener.Close()
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
-			"exits": exits, "keep": keep, "await": await, "rows": rows,
+			"exits": exits, "keep": keep, "await": await, "rows": rows, "damage": damage,
 		},
 	})
 }
@@ -78,6 +79,23 @@ func rows(ts *testscript.TestScript, _ bool, args []string) {
 		data = fmt.Appendf(data, "{\"key\":\"k%06d\",\"value\":\"%s\"}\n", i, strings.Repeat("v", size))
 	}
 	ts.Check(os.WriteFile(ts.MkAbs(args[0]), data, 0o600))
+}
+
+// damage DIR TEXT flips a bit where TEXT first stands in each of a view's tables.
+func damage(ts *testscript.TestScript, _ bool, args []string) {
+	files, err := filepath.Glob(filepath.Join(ts.MkAbs(args[0]), "*", "*.sst"))
+	ts.Check(err)
+	found := false
+	for _, file := range files {
+		data := []byte(ts.ReadFile(file))
+		if at := bytes.Index(data, []byte(args[1])); at >= 0 {
+			data[at], found = data[at]^1, true
+			ts.Check(os.WriteFile(file, data, 0o600))
+		}
+	}
+	if !found {
+		ts.Fatalf("no table of %s has %q", args[0], args[1])
+	}
 }
 
 func TestPrintable(t *testing.T) {

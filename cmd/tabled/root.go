@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -19,9 +18,10 @@ import (
 type app struct {
 	stdin, stdout, stderr *os.File
 
-	where, stateDir string
-	security        backend.Security
-	catalog         catalog.Catalog
+	where    string
+	views    viewFlags
+	security backend.Security
+	catalog  catalog.Catalog
 }
 
 func (a *app) rootCommand() *cobra.Command {
@@ -47,7 +47,11 @@ The exit status is 0 for success, 1 for an absent key and 2 for any other error.
 					return err
 				}
 			}
-			a.catalog, err = backend.Open(a.where, a.stateDir, a.security)
+			views, err := a.views.options()
+			if err != nil {
+				return err
+			}
+			a.catalog, err = backend.Open(a.where, views, a.security)
 			return err
 		},
 	}
@@ -64,7 +68,7 @@ The exit status is 0 for success, 1 for an absent key and 2 for any other error.
 	})
 	flags := root.PersistentFlags()
 	flags.StringVar(&a.where, "log", "./tabled-data", "`WHERE` the tables are: a directory, kafka://host:port[,host:port], or pulsar://host:port[/tenant/namespace][?admin=http://host:port]")
-	flags.StringVar(&a.stateDir, "state", "", "the `DIR` where views persist (default: in the log's directory, or temporary for a broker)")
+	a.views.register(flags)
 	root.AddCommand(
 		a.createCommand(), a.tablesCommand(),
 		a.putCommand(), a.deleteCommand(), a.patchCommand(),
@@ -80,22 +84,6 @@ func (a *app) close() error {
 		return nil
 	}
 	return a.catalog.Close()
-}
-
-// load returns a table once it holds all that was written before the call.
-func (a *app) load(ctx context.Context, name string) (catalog.Reader, error) {
-	reader, err := a.catalog.Reader(ctx, name)
-	if err != nil {
-		return nil, err
-	}
-	defer a.showProgress("loading "+name, func() float64 {
-		status, err := reader.Status(ctx)
-		if err != nil {
-			return 0
-		}
-		return status.Progress
-	})()
-	return reader, reader.Ready(ctx)
 }
 
 // flagsFromEnvironment sets each flag that was not given from its TABLED_

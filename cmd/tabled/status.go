@@ -18,11 +18,7 @@ func (a *app) statusCommand() *cobra.Command {
 		Short: "Describe a table, its partitions and the settings that endanger it",
 		Args:  argsOfUse,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			reader, err := a.load(cmd.Context(), args[0])
-			if err != nil {
-				return err
-			}
-			status, err := reader.Status(cmd.Context())
+			_, status, err := a.loadQuietly(cmd.Context(), args[0])
 			if err != nil {
 				return err
 			}

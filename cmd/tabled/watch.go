@@ -2,10 +2,13 @@ package main
 
 import (
 	"context"
+	"errors"
+	"fmt"
 
 	"github.com/spf13/cobra"
 
 	"github.com/tabled/tabled/internal/jsonl"
+	"github.com/tabled/tabled/log"
 	"github.com/tabled/tabled/table"
 )
 
@@ -29,6 +32,9 @@ change with its position, until interrupted. A null value is a delete.`,
 		},
 	}
 	cmd.Flags().StringVar(&opts.Prefix, "prefix", "", "only the keys that start with `P`")
+	cmd.Flags().Func("from", "resume at `POSITION`: print what has changed since, in place of the rows", func(token string) error {
+		return opts.From.UnmarshalText([]byte(token))
+	})
 	return cmd
 }
 
@@ -42,6 +48,9 @@ func (a *app) watch(ctx context.Context, name string, opts table.WatchOptions) e
 	for change, err := range reader.Watch(ctx, opts) {
 		if err != nil {
 			_ = out.Flush() // to end on a whole line
+			if errors.Is(err, log.ErrStale) && !opts.From.IsZero() {
+				return fmt.Errorf("%w; watch again without --from", err)
+			}
 			return err
 		}
 		line = jsonl.AppendChange(line[:0], change)

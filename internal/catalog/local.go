@@ -32,8 +32,8 @@ type Backend interface {
 // Local is a [Catalog] whose views run in this process. It opens each log and
 // each view once, when it is first needed.
 type Local struct {
-	backend  Backend
-	stateDir string
+	backend Backend
+	opts    table.Options
 
 	mu      sync.Mutex
 	closed  bool
@@ -43,10 +43,10 @@ type Local struct {
 }
 
 // NewLocal returns the catalog of a backend, which it then owns. A table's
-// view persists under stateDir, in a directory of the table's name. If stateDir
-// is empty, views are temporary.
-func NewLocal(backend Backend, stateDir string) *Local {
-	return &Local{backend: backend, stateDir: stateDir, logs: map[string]log.Log{}, views: map[string]*table.View[[]byte]{}}
+// view has the given options, and persists under opts.Dir in a directory of the
+// table's name. If that is empty, views are temporary.
+func NewLocal(backend Backend, opts table.Options) *Local {
+	return &Local{backend: backend, opts: opts, logs: map[string]log.Log{}, views: map[string]*table.View[[]byte]{}}
 }
 
 // Tables implements [Catalog].
@@ -89,7 +89,9 @@ func (l *Local) Reader(ctx context.Context, name string) (Reader, error) {
 	if err != nil {
 		return nil, err
 	}
-	view, err := table.Start(ctx, lg, table.Bytes(), table.Options{Dir: filepath.Join(root, name)})
+	opts := l.opts
+	opts.Dir = filepath.Join(root, name)
+	view, err := table.Start(ctx, lg, table.Bytes(), opts)
 	if err != nil {
 		return nil, err
 	}
@@ -172,8 +174,8 @@ func (l *Local) logLocked(ctx context.Context, name string, forWriting bool) (lo
 // viewRootLocked puts even temporary views on disk, since a table may be larger
 // than memory.
 func (l *Local) viewRootLocked() (string, error) {
-	if l.stateDir != "" {
-		return l.stateDir, nil
+	if l.opts.Dir != "" {
+		return l.opts.Dir, nil
 	}
 	if l.tempDir == "" {
 		dir, err := os.MkdirTemp("", "tabled-")
@@ -183,14 +185,6 @@ func (l *Local) viewRootLocked() (string, error) {
 		l.tempDir = dir
 	}
 	return l.tempDir, nil
-}
-
-type reader struct{ *table.View[[]byte] }
-
-func (r reader) Status(context.Context) (table.Status, error) { return r.View.Status(), nil }
-func (r reader) Len(context.Context) (int, error)             { return r.View.Len() }
-func (r reader) Row(_ context.Context, key string) (table.Row[[]byte], bool, error) {
-	return r.View.Row(key)
 }
 
 type writer struct{ *table.Writer[[]byte] }

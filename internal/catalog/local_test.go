@@ -11,6 +11,7 @@ import (
 	"github.com/tabled/tabled/internal/catalog"
 	"github.com/tabled/tabled/log"
 	"github.com/tabled/tabled/log/embedded"
+	"github.com/tabled/tabled/table"
 )
 
 // broker gives embedded logs that, like a broker's, cannot be compacted on demand.
@@ -36,7 +37,7 @@ func TestLocalSharesALogAndRemovesTemporaryState(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	tables := catalog.NewLocal(broker{dir: logs}, "")
+	tables := catalog.NewLocal(broker{dir: logs}, table.Options{})
 	defer tables.Close()
 	for _, value := range []string{"1", "2"} {
 		reader, err := tables.Reader(ctx, "t")

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/tabled/tabled/internal/catalog"
+	"github.com/tabled/tabled/table"
 )
 
 var (
@@ -33,9 +34,9 @@ func Default(directory string, security Security) (string, error) {
 }
 
 // Open returns the catalog at where, a directory or a URL, without touching
-// it. Views persist under stateDir, or in the backend's usual place if that is
+// it. Views persist under views.Dir, or in the backend's usual place if that is
 // empty. No error repeats a URL, which may hold a secret.
-func Open(where, stateDir string, security Security) (catalog.Catalog, error) {
+func Open(where string, views table.Options, security Security) (catalog.Catalog, error) {
 	if err := security.check(); err != nil {
 		return nil, err
 	}
@@ -46,13 +47,14 @@ func Open(where, stateDir string, security Security) (catalog.Catalog, error) {
 			if err != nil {
 				return nil, err
 			}
-			return catalog.NewLocal(cluster, stateDir), nil
+			cluster.base.Lazy = views.StartOffline
+			return catalog.NewLocal(cluster, views), nil
 		case "pulsar", "pulsar+ssl":
 			namespace, err := openPulsar(scheme, where[len(match[0]):], security)
 			if err != nil {
 				return nil, err
 			}
-			return catalog.NewLocal(namespace, stateDir), nil
+			return catalog.NewLocal(namespace, views), nil
 		default:
 			return nil, fmt.Errorf("--log: %s:// is not supported; give a directory, kafka://host:port or pulsar://host:port", scheme)
 		}
@@ -63,5 +65,6 @@ func Open(where, stateDir string, security Security) (catalog.Catalog, error) {
 	if _, err := os.Stat(where); err != nil && addressPattern.MatchString(where) {
 		return nil, errors.New("--log looks like an address; write kafka://host:port or pulsar://host:port for a broker, or start a directory's name with \"./\"")
 	}
-	return catalog.NewLocal(&directory{root: where}, cmp.Or(stateDir, filepath.Join(where, viewsDir))), nil
+	views.Dir = cmp.Or(views.Dir, filepath.Join(where, viewsDir))
+	return catalog.NewLocal(&directory{root: where}, views), nil
 }

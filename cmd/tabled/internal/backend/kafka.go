@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/tabled/tabled/log"
 	"github.com/tabled/tabled/log/kafka"
@@ -33,6 +34,10 @@ func openKafka(address string, security Security) (kafkaCluster, error) {
 		security = security.over(file.security)
 	}
 	base := kafka.Config{ClientID: file.clientID}
+	address, query, _ := strings.Cut(address, "?")
+	if err := kafkaParameters(&base).parse(query); err != nil {
+		return kafkaCluster{}, fmt.Errorf("--log: %w", err)
+	}
 	if address == "" && security.KafkaConfig != "" {
 		if base.Brokers, err = parseKafka(file.brokers); err != nil {
 			return kafkaCluster{}, fmt.Errorf("%s: bootstrap.servers is missing, or is not host:port[,host:port]; mend it, or give --log kafka://host:port", security.KafkaConfig)
@@ -45,6 +50,17 @@ func openKafka(address string, security Security) (kafkaCluster, error) {
 	}
 	base.SASL, err = security.sasl()
 	return kafkaCluster{base}, err
+}
+
+func kafkaParameters(cfg *kafka.Config) parameters {
+	return parameters{
+		"tombstone-retention": func(value string) (err error) {
+			if cfg.TombstoneRetention, err = time.ParseDuration(value); err != nil || cfg.TombstoneRetention < time.Millisecond {
+				return errors.New("not a time of 1ms or more, such as 24h")
+			}
+			return nil
+		},
+	}
 }
 
 // sasl returns nil for a client that does not authenticate by SASL.
@@ -74,8 +90,6 @@ func parseKafka(address string) ([]string, error) {
 	switch {
 	case strings.Contains(address, "@"):
 		return nil, errors.New("the URL cannot carry credentials, which go in --username and --password-file")
-	case strings.ContainsAny(address, "?#"):
-		return nil, errors.New("the URL takes no parameters")
 	case strings.Contains(address, "/"):
 		return nil, errors.New("the URL takes no path, since the table's name is the topic")
 	}

@@ -58,33 +58,18 @@ func parsePulsar(scheme, address string) (pulsar.Config, error) {
 		return cfg, errors.New("the URL's path is not a tenant and a namespace")
 	}
 	cfg.URL, cfg.Namespace = scheme+"://"+strings.ReplaceAll(hosts, " ", ""), namespace
-	return cfg, parsePulsarParameters(query, &cfg)
-}
-
-func parsePulsarParameters(query string, cfg *pulsar.Config) error {
-	parameters, err := url.ParseQuery(query)
-	if err != nil {
-		return errors.New("the URL's parameters are malformed")
-	}
-	for name, values := range parameters {
-		switch value := values[0]; {
-		case name != "admin" && name != "trust-encoding":
-			return errors.New("the URL takes only the parameters admin and trust-encoding")
-		case len(values) > 1:
-			return fmt.Errorf("the URL has %s twice", name)
-		case name == "admin":
+	err := parameters{
+		"admin": func(value string) error {
 			admin, err := url.Parse(value)
 			if err != nil || admin.Scheme != "http" && admin.Scheme != "https" || admin.Hostname() == "" || admin.User != nil || strings.ContainsAny(value, "?#") {
-				return errors.New("admin is not an http:// or https:// URL without credentials or parameters")
+				return errors.New("not an http:// or https:// URL without credentials or parameters")
 			}
 			cfg.AdminURL = value
-		case value == "on" || value == "off":
-			cfg.TrustEncoding = value == "on"
-		default:
-			return errors.New("trust-encoding is neither on nor off")
-		}
-	}
-	return nil
+			return nil
+		},
+		"trust-encoding": onOrOff(&cfg.TrustEncoding),
+	}.parse(query)
+	return cfg, err
 }
 
 func (n *pulsarNamespace) Names(ctx context.Context) ([]string, error) {

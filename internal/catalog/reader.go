@@ -1,0 +1,59 @@
+package catalog
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+
+	"github.com/tabled/tabled/log"
+	"github.com/tabled/tabled/table"
+)
+
+// reader is a view in this process. A read that finds the view's files damaged
+// waits for the rebuild that this starts, and tries once more.
+type reader struct{ *table.View[[]byte] }
+
+func (r reader) Status(context.Context) (table.Status, error) { return r.View.Status(), nil }
+func (r reader) Len(context.Context) (int, error)             { return r.View.Len() }
+
+func (r reader) Row(ctx context.Context, key string) (table.Row[[]byte], bool, error) {
+	row, found, err := r.View.Row(key)
+	if r.healed(ctx, err) {
+		return r.View.Row(key)
+	}
+	return row, found, err
+}
+
+func (r reader) Scan(ctx context.Context, keys table.Range) iter.Seq2[table.Row[[]byte], error] {
+	return healing(ctx, r, r.View.Scan(ctx, keys))
+}
+
+func (r reader) Watch(ctx context.Context, opts table.WatchOptions) iter.Seq2[table.Change[[]byte], error] {
+	return healing(ctx, r, r.View.Watch(ctx, opts))
+}
+
+// healed reports whether err is damage that the view has since got over.
+func (r reader) healed(ctx context.Context, err error) bool {
+	return errors.Is(err, log.ErrCorrupt) && r.Refresh(ctx) == nil
+}
+
+// healing starts items again after damage, unless some were yielded: the rest
+// would be of another moment.
+func healing[T any](ctx context.Context, r reader, items iter.Seq2[T, error]) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		begun := false
+		for item, err := range items {
+			if !begun && r.healed(ctx, err) {
+				items(yield)
+				return
+			}
+			if errors.Is(err, log.ErrCorrupt) {
+				err = fmt.Errorf("the output is incomplete, so read again: %w", err)
+			}
+			if begun = true; !yield(item, err) {
+				return
+			}
+		}
+	}
+}
