@@ -46,7 +46,7 @@ func (m *model) checkCold(ctx context.Context) {
 		opts.Dir = m.t.TempDir()
 	}
 	if m.random.IntN(2) == 0 {
-		opts.MemoryBudget = 64 << 10 // to have the load spill
+		opts.MemoryBudget = leastMemory
 	}
 	view, err := table.Open(ctx, m.log, table.String(), opts)
 	m.must("open a cold view", err)

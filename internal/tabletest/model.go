@@ -1,4 +1,5 @@
-// Package tabletest checks tables against a model, on any backend.
+// Package tabletest checks tables on any backend: against a model, in fixed
+// scenarios, and for leaks.
 package tabletest
 
 import (

@@ -39,6 +39,7 @@ func TestModelOnEmbedded(t *testing.T) {
 func harness(cfg embedded.Config) logtest.Harness {
 	return logtest.Harness{
 		Create: func(t *testing.T, opts log.CreateOptions) func() log.Log {
+			cfg := cfg
 			cfg.Dir = t.TempDir()
 			if err := embedded.Create(t.Context(), cfg, opts); err != nil {
 				t.Fatal(err)
