@@ -16,7 +16,7 @@ type listener struct {
 	*Run
 	name   string
 	choice *rand.Rand
-	slow   bool // it dawdles, and overflows its buffer
+	fitful bool // it takes breaks, and dawdles until its buffer overflows
 
 	watch    *Watch
 	position log.Position // after the watch's last group
@@ -39,7 +39,7 @@ func (l *listener) run(ctx context.Context, view View) {
 
 func (l *listener) listen(ctx context.Context, view View) error {
 	opts := table.WatchOptions{Prefix: rowPrefix, From: l.position}
-	if l.slow {
+	if l.fitful {
 		opts.BufferBytes = 16 << 10
 	}
 	group := Group{Resumed: !l.position.IsZero()}
@@ -55,8 +55,13 @@ func (l *listener) listen(ctx context.Context, view View) error {
 		}
 		l.note(group, change.Position)
 		group = Group{}
-		if l.slow && l.choice.IntN(100) == 0 {
-			sleep(l.ending, l.upTo(l.choice, 50))
+		if l.fitful && l.ending.Err() == nil {
+			switch l.choice.IntN(60) {
+			case 0:
+				sleep(l.ending, l.upTo(l.choice, 50))
+			case 1, 2:
+				return errors.New("the listener took a break")
+			}
 		}
 	}
 	return errors.New("it gave no error")

@@ -39,7 +39,7 @@ func newReader(r *Run, role role, stream int) *reader {
 	return &reader{
 		Run: r, role: role, name: name, choice: r.random(stream),
 		brake:    &brake{Run: r, choice: r.random(stream + 1)},
-		listener: &listener{Run: r, name: name, choice: r.random(stream + 2), slow: role == restarted},
+		listener: &listener{Run: r, name: name, choice: r.random(stream + 2), fitful: role == restarted},
 	}
 }
 

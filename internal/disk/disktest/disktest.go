@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"syscall"
 
 	"github.com/tabled/tabled/internal/disk"
 )
@@ -36,6 +37,7 @@ type FS struct {
 	releases []func() error
 	boot     int // files of an earlier boot are dead
 	open     int
+	full     bool
 
 	ops, failFrom, failTo int
 }
@@ -87,6 +89,14 @@ func (f *FS) Fail(skip, count int) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.failFrom, f.failTo = f.ops+skip, f.ops+skip+count
+}
+
+// SetFull fills the disk, or makes room. On a full disk, a write stores what lies
+// within its file and fails with [syscall.ENOSPC] for the rest.
+func (f *FS) SetFull(full bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.full = full
 }
 
 // Kill acts as the death of the process: files are closed, locks are released
@@ -288,6 +298,10 @@ func (f *file) WriteAt(p []byte, at int64) (int, error) {
 	if f.fs.failsLocked() {
 		n, _ := f.node.file.WriteAt(p[:len(p)/2], at)
 		return n, ErrInjected
+	}
+	if size, _ := f.node.file.Size(); f.fs.full && at+int64(len(p)) > size {
+		n, _ := f.node.file.WriteAt(p[:max(0, size-at)], min(at, size))
+		return n, syscall.ENOSPC
 	}
 	return f.node.file.WriteAt(p, at)
 }
