@@ -5,7 +5,7 @@ GOLANGCI_LINT ?= $(CACHE)/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 # With no package named, go test prints the list of skipped tests even when the rest pass.
 INTEGRATION := cd integration && CGO_ENABLED=0 go test
 
-.PHONY: test soak bench lint
+.PHONY: test soak bench zombie lint
 
 # Unit tests with the race detector, then the pure-Go build against real brokers.
 test:
@@ -21,6 +21,10 @@ soak:
 # Cold start beside the peers. For the flags: make bench BENCH=-help
 bench:
 	cd integration && CGO_ENABLED=0 go run ./cmd/bench $(BENCH)
+
+# A deleted key that lives on in the peers, and not in tabled.
+zombie:
+	cd integration && CGO_ENABLED=0 go run ./cmd/zombie
 
 lint: $(GOLANGCI_LINT)
 	@unformatted=$$(gofmt -l .) && [ -z "$$unformatted" ] || { echo "run gofmt -w on: $$unformatted"; exit 1; }
