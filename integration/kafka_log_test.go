@@ -356,19 +356,12 @@ func TestKafkaLogK13RecreatedTopic(t *testing.T) {
 
 func TestKafkaLogO7DeletedRecords(t *testing.T) {
 	t.Parallel()
-	k, ctx := newKafkaTopic(t, sharedKafka(t), log.CreateOptions{}), t.Context()
-	k.check(alterKafkaTopic(ctx, k.cluster, k.cfg.Topic, map[string]string{"cleanup.policy": "compact,delete"}))
+	k := newKafkaTopic(t, sharedKafka(t), log.CreateOptions{})
 	k.write("a=1")
 	at := k.want(log.Position{}, "a=1")
 	k.write("a")
 	k.write("b=1")
-	var offsets kadm.Offsets
-	offsets.AddOffset(k.cfg.Topic, 0, 2, -1)
-	admin := kadm.NewClient(k.franz())
-	kafkaEventually(t, "records are deleted", func() bool {
-		responses, err := admin.DeleteRecords(ctx, offsets)
-		return err == nil && responses.Error() == nil
-	})
+	k.deleteRecords(2)
 	k.wantStale(at, "starts at 2")
 	k.want(log.Position{}, "b=1")
 }
@@ -507,8 +500,8 @@ func TestKafkaLogRetriesNeitherDoubleNorReorder(t *testing.T) {
 func TestKafkaLogLeaderChanges(t *testing.T) {
 	t.Parallel()
 	const partitions = 3
-	cluster := ownKafka(t, broker.KafkaOptions{Nodes: 3, Properties: map[string]string{"min.insync.replicas": "2"}})
-	k := newKafkaTopic(t, cluster, log.CreateOptions{Partitions: partitions}).reopen(func(cfg *kafka.Config) {
+	cluster := newKafkaCluster(t)
+	k := newKafkaTopic(t, cluster.Kafka, log.CreateOptions{Partitions: partitions}).reopen(func(cfg *kafka.Config) {
 		cfg.Timeout, cfg.WriteTimeout = time.Minute, time.Minute
 	})
 	ctx, cancel := context.WithCancel(t.Context())
@@ -555,38 +548,10 @@ func TestKafkaLogLeaderChanges(t *testing.T) {
 
 	progress("at first", 20)
 
-	client := k.franz()
-	admin := kadm.NewClient(client)
-	leader := func() (id int32) {
-		kafkaEventually(t, "partition 0 has a leader", func() bool {
-			req := kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{{Topic: &k.cfg.Topic}}}
-			res, err := req.RequestWith(ctx, client)
-			if err != nil {
-				return false
-			}
-			for _, p := range res.Topics[0].Partitions {
-				if p.Partition == 0 {
-					id = p.Leader
-				}
-			}
-			return id > 0
-		})
-		return id
-	}
-
-	// An election deposes a leader that stays alive.
-	old := leader()
-	var order kadm.AlterPartitionAssignmentsReq
-	order.Assign(k.cfg.Topic, 0, []int32{old%3 + 1, (old+1)%3 + 1, old})
-	kafkaEventually(t, "another node leads", func() bool {
-		// Either may be refused while the cluster settles.
-		_, _ = admin.AlterPartitionAssignments(ctx, order)
-		_, _ = admin.ElectLeaders(ctx, kadm.ElectPreferredReplica, kadm.TopicsSet{k.cfg.Topic: {0: {}}})
-		return leader() != old
-	})
+	cluster.deposeLeader(t, k.cfg.Topic, cluster.awaitInSync(t, k.cfg.Topic)[0])
 	progress("after an election", 50)
 
-	cluster.KillNode(int(leader()))
+	cluster.KillNode(int(cluster.awaitInSync(t, k.cfg.Topic)[0].Leader))
 	progress("after a kill", 20)
 
 	stop.Store(true)

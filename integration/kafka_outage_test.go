@@ -1,0 +1,157 @@
+package integration
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/tabled/tabled/integration/internal/broker"
+	"github.com/tabled/tabled/log"
+	"github.com/tabled/tabled/log/kafka"
+	"github.com/tabled/tabled/table"
+)
+
+// outage lets several cases share one kill and one restart of a broker. Each
+// case calls kill and then restart, which return once all cases have done so.
+type outage struct{ kill, restart func() }
+
+func TestKafkaOutage(t *testing.T) {
+	t.Parallel()
+	cluster := ownKafka(t, broker.KafkaOptions{Properties: map[string]string{
+		"log.initial.task.delay.ms":       "0",
+		"log.retention.check.interval.ms": "200",
+		"broker.session.timeout.ms":       "2000", // a restarted node waits for its old session to end
+		"broker.heartbeat.interval.ms":    "500",
+	}})
+	t.Run("O12KeysAgeOut", func(t *testing.T) { testKeysAgeOut(t, newKafkaTopic(t, cluster, log.CreateOptions{})) })
+
+	cases := map[string]func(*testing.T, *kafkaTopic, outage){
+		"O9ReadsGoOn":            testReadsGoOn,
+		"O7TruncatedBehindAView": testTruncatedBehindAView,
+	}
+	var up, down, running sync.WaitGroup
+	up.Add(len(cases))
+	down.Add(len(cases))
+	kill := sync.OnceFunc(func() { up.Wait(); cluster.KillNode(1) })
+	restart := sync.OnceValue(func() error { down.Wait(); return cluster.StartNode(t.Context(), 1) })
+	for name, test := range cases {
+		leaveUp, leaveDown := sync.OnceFunc(up.Done), sync.OnceFunc(down.Done)
+		// Not t.Parallel, whose limit could keep a case from joining the others.
+		running.Go(func() {
+			defer leaveDown()
+			defer leaveUp()
+			t.Run(name, func(t *testing.T) {
+				k := &kafkaTopic{t: t, cluster: cluster, cfg: kafka.Config{
+					Brokers: cluster.Brokers(), Topic: topicName(t), Timeout: 20 * time.Second,
+					TopicSettings: map[string]string{"segment.ms": ""},
+				}}
+				k.check(kafka.Create(t.Context(), k.cfg, log.CreateOptions{}))
+				test(t, k.reopen(func(*kafka.Config) {}), outage{
+					kill: func() { leaveUp(); kill() },
+					restart: func() {
+						leaveDown()
+						k.check(restart())
+					},
+				})
+			})
+		})
+	}
+	running.Wait()
+}
+
+func testKeysAgeOut(t *testing.T, k *kafkaTopic) {
+	k.write("old=1")
+	warm := k.view(table.Options{PartitionRefresh: 100 * time.Millisecond})
+	flagged := func(v *kafkaView) bool {
+		return slices.ContainsFunc(v.Status().Warnings, func(w log.Warning) bool { return w.Code == log.WarnKeysExpire })
+	}
+	if flagged(warm) {
+		t.Fatalf("a compacted topic is flagged: %v", warm.Status().Warnings)
+	}
+	k.check(alterKafkaTopic(t.Context(), k.cluster, k.cfg.Topic, map[string]string{"cleanup.policy": "compact,delete", "retention.ms": "100"}))
+	kafkaEventually(t, "the key ages out", func() bool {
+		got, _, err := k.tryRead(t.Context(), log.Position{}, nil)
+		return err == nil && len(got) == 0
+	})
+	if fresh := k.view(table.Options{}).wantRows(); !flagged(fresh) {
+		t.Errorf("a new view has the warnings %v", fresh.Status().Warnings)
+	}
+	kafkaEventually(t, "the running view flags the policy", func() bool { return flagged(warm) })
+}
+
+func testReadsGoOn(t *testing.T, k *kafkaTopic, o outage) {
+	ctx := t.Context()
+	k.write("a=1", "b=1")
+	hasty := k.reopen(func(cfg *kafka.Config) { cfg.Timeout = 3 * time.Second })
+	stopped := k.savedView()
+	live, strict := hasty.view(table.Options{}), hasty.view(table.Options{MaxStaleness: 3 * time.Second})
+
+	o.kill()
+	kafkaEventually(t, "the status says stale", func() bool { return live.Status().State == table.StateStale })
+	if s := live.wantRows("a=1", "b=1").Status(); s.Since.IsZero() || s.Error == "" || s.AsOf.After(s.Since) {
+		t.Errorf("with the broker down, the status is %+v", s)
+	}
+	kafkaEventually(t, "MaxStaleness fails reads", func() bool {
+		_, _, err := strict.Get("a")
+		return errors.Is(err, table.ErrBehind)
+	})
+	if err := live.Refresh(ctx); !errors.Is(err, log.ErrUnavailable) {
+		t.Errorf("Refresh with the broker down = %v", err)
+	}
+	lazy := hasty.reopen(func(cfg *kafka.Config) { cfg.Lazy = true })
+	if _, err := table.Open(ctx, lazy.Log, table.String(), stopped); !errors.Is(err, log.ErrUnavailable) {
+		t.Fatalf("Open with the broker down = %v", err)
+	}
+	stopped.StartOffline = true
+	offline := lazy.view(stopped).wantRows("a=1", "b=1")
+	if s := offline.Status(); s.State != table.StateStale {
+		t.Errorf("a view that started offline has the status %+v", s)
+	}
+
+	o.restart()
+	k.write("a", "c=1")
+	for _, v := range []*kafkaView{live, strict, offline} {
+		v.wantHeard("a", "c=1")
+		kafkaEventually(t, "the view is current again", func() bool {
+			s := v.Status()
+			_, _, err := v.Get("c")
+			return s.State == table.StateReady && s.Since.IsZero() && err == nil
+		})
+		v.wantRebuilds(0)
+	}
+	live.wantRows("b=1", "c=1")
+	offline.wantRows("b=1", "c=1")
+}
+
+// flushPoint returns a function that takes all later writes off the disk of the
+// killed broker, as a power cut does.
+func (k *kafkaTopic) flushPoint() (loseTheRest func()) {
+	k.t.Helper()
+	segment := filepath.Join(k.cluster.DataDir(1), k.cfg.Topic+"-0", "00000000000000000000.log")
+	stat, err := os.Stat(segment)
+	k.check(err)
+	return func() { k.check(os.Truncate(segment, stat.Size())) }
+}
+
+func testTruncatedBehindAView(_ *testing.T, k *kafkaTopic, o outage) {
+	k.write("a=1", "b=1")
+	before, loseTheRest := k.savedView(), k.flushPoint()
+	k.write("a=2", "b", "lost=1")
+	live, shorter, regrown := k.view(table.Options{}), k.savedView(), k.savedView()
+
+	o.kill()
+	loseTheRest()
+	o.restart()
+	k.view(shorter).wantRows("a=1", "b=1").wantRebuilds(1)
+	live.refresh().wantRows("a=1", "b=1").wantRebuilds(1).wantHeard("a=1", "b=1", "lost")
+
+	// The old offset is valid again, and only the leader's epochs tell.
+	k.write("c=1", "d=1", "e=1", "f=1")
+	rows := []string{"a=1", "b=1", "c=1", "d=1", "e=1", "f=1"}
+	k.view(regrown).wantRows(rows...).wantRebuilds(1)
+	k.view(before).wantRows(rows...).wantRebuilds(0)
+}
