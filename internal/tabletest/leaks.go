@@ -61,6 +61,25 @@ func Leaks(t *testing.T, h logtest.Harness) {
 			})
 		}
 	}
+
+	t.Run("inside a scan and a watch", func(t *testing.T) {
+		defer debug.SetGCPercent(debug.SetGCPercent(-1))
+		ctx, cancel := context.WithTimeout(t.Context(), patience)
+		defer cancel()
+		goroutines, files := goleak.IgnoreCurrent(), openFiles()
+		s := &scene{t: t, ctx: ctx, log: openLog()}
+		defer s.log.Close()
+		view := s.open(s.log, table.Options{Dir: t.TempDir()})
+		for _, err := range view.Watch(ctx, table.WatchOptions{}) {
+			s.must("watch", err)
+			for _, err := range view.Scan(ctx, table.Range{}) {
+				s.must("scan and close", errors.Join(err, view.Close(), s.log.Close()))
+				s.must("while both loops still run", awaitNoLeaks(goroutines, files))
+				return
+			}
+		}
+		t.Error("the view has no rows")
+	})
 }
 
 // momentsToClose returns functions that start a view and bring it to some moment.
@@ -87,7 +106,14 @@ func momentsToClose() map[string]func(*scene, table.Options) *table.View[string]
 		},
 	}
 	// These fall wherever the machine's speed puts them.
-	for _, delay := range []time.Duration{0, time.Millisecond, 5 * time.Millisecond, 20 * time.Millisecond, 80 * time.Millisecond} {
+	millis := []int{0, 1, 3, 5, 10, 20, 40, 80}
+	if os.Getenv("TABLED_SOAK") == "1" {
+		for n := range 60 {
+			millis = append(millis, n)
+		}
+	}
+	for _, n := range millis {
+		delay := time.Duration(n) * time.Millisecond
 		moments[fmt.Sprint("after ", delay)] = func(s *scene, opts table.Options) *table.View[string] {
 			view := s.start(s.log, opts)
 			time.Sleep(delay)
