@@ -86,9 +86,9 @@ func testKeysAgeOut(t *testing.T, k *kafkaTopic) {
 func testReadsGoOn(t *testing.T, k *kafkaTopic, o outage) {
 	ctx := t.Context()
 	k.write("a=1", "b=1")
-	hasty := k.reopen(func(cfg *kafka.Config) { cfg.Timeout = 3 * time.Second })
+	hasty := k.reopen(func(cfg *kafka.Config) { cfg.Timeout = 5 * time.Second })
 	stopped := k.savedView()
-	live, strict := hasty.view(table.Options{}), hasty.view(table.Options{MaxStaleness: 3 * time.Second})
+	live, strict := hasty.view(table.Options{}), hasty.view(table.Options{MaxStaleness: 5 * time.Second})
 
 	o.kill()
 	kafkaEventually(t, "the status says stale", func() bool { return live.Status().State == table.StateStale })
