@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tabled/tabled/internal/store"
 	"github.com/tabled/tabled/internal/store/storetest"
 	"github.com/tabled/tabled/log"
 	"github.com/tabled/tabled/log/embedded"
@@ -85,6 +86,14 @@ type downLog struct{ log.Log }
 
 func (downLog) End(context.Context) (log.Position, error) { return log.Position{}, log.ErrUnavailable }
 
+// awaitsRebuild reports whether a disk has a whole view that was found stale.
+func awaitsRebuild(t *testing.T, disk *storetest.Disk) bool {
+	s := must(store.Open(disk.With(t.Context()), store.Options{Dir: onDisk.Dir}))
+	defer s.Close()
+	g, err := s.Current()
+	return err == nil && g != nil && g.State().Stale
+}
+
 func TestCrashAtEveryWriteOfLoadAndSwap(t *testing.T) {
 	rng, disk, lg := rand.New(rand.NewPCG(1, 2)), storetest.New(), newLog(t, 1)
 	var images []*storetest.Disk
@@ -109,7 +118,7 @@ func TestCrashAtEveryWriteOfLoadAndSwap(t *testing.T) {
 			if check(t, v.Close()); stored < 0 {
 				t.Fatalf("crash %d left a table that never was", i)
 			}
-		} else if stored > 0 || !errors.Is(err, log.ErrUnavailable) {
+		} else if !errors.Is(err, log.ErrUnavailable) || stored > 0 && !awaitsRebuild(t, image) {
 			t.Fatalf("crash %d lost the view: %v", i, err)
 		}
 		if i%4 == 0 || os.Getenv("TABLED_SOAK") != "" {

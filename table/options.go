@@ -39,6 +39,7 @@ type Options struct {
 
 	// StartOffline lets the view become ready from Dir alone if the log is out
 	// of reach. It then lacks what was written meanwhile, until the log is back.
+	// A view that was found stale and is not yet rebuilt does not start so.
 	StartOffline bool
 
 	// Version is any text of yours. When it changes, the view in Dir is loaded

@@ -3,6 +3,7 @@ package table_test
 import (
 	"context"
 	"errors"
+	"math/rand/v2"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -99,6 +100,36 @@ func TestStartOffline(t *testing.T) {
 	changes := listen(t, v, table.WatchOptions{})
 	flaky.down.Store(false)
 	expectChanges(t, changes, "delete b= was 2")
+}
+
+func TestAViewThatWasFoundStaleDoesNotStartOffline(t *testing.T) {
+	lg, disk := newLog(t, 1), storetest.New()
+	offline := table.Options{Dir: "/view", StartOffline: true}
+	patch(t, lg, rows{"a": "1", "b": "2"})
+	check(t, must(openOn(t, disk, lg, offline)).Close())
+	patch(t, lg, nil, "b")
+	check(t, lg.Compact(t.Context()))
+
+	// The view finds that it missed the delete, and the power goes in its rebuild.
+	var image *storetest.Disk
+	errPower := errors.New("the power is gone")
+	if _, err := openOn(t, disk, &hookedLog{Log: lg, onBatch: func(context.Context, *log.Batch) error {
+		image = disk.Crash(rand.New(rand.NewPCG(1, 2)))
+		return errPower
+	}}, offline); !errors.Is(err, errPower) {
+		t.Fatalf("the rebuild: %v", err)
+	}
+	if v, err := openOn(t, image, downLog{lg}, offline); err == nil {
+		t.Errorf("offline, it answers with %v", contents(t, v))
+		check(t, v.Close())
+	} else if !errors.Is(err, log.ErrUnavailable) {
+		t.Errorf("offline: %v", err)
+	}
+
+	check(t, must(openOn(t, image, lg, offline)).Close())
+	v := must(openOn(t, image, downLog{lg}, offline))
+	defer v.Close()
+	expect(t, v, rows{"a": "1"})
 }
 
 func TestThreeOvertakenLoadsEndInErrStale(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/tabled/tabled/internal/store"
 	"github.com/tabled/tabled/log"
 )
 
@@ -77,6 +78,8 @@ func (r *runner) resume() {
 		err = g.Err()
 	} else if g != nil && g.State().Fingerprint != r.opts.fingerprint() {
 		err = errors.New("the view's options have changed")
+	} else if g != nil && g.State().Stale {
+		err = errors.New("an earlier run found the view stale, and did not finish rebuilding it")
 	}
 	r.update(func(c *condition) { c.generation = g })
 	if err != nil {
@@ -130,6 +133,19 @@ func (r *runner) markStale(cause error) {
 	if c := r.condition.Load(); c.stale == nil {
 		r.opts.Logger.Warn("rebuilding the view", "table", c.info.Name, "cause", cause)
 		r.update(func(c *condition) { c.stale = cause })
+		r.saveStale(c.generation)
+	}
+}
+
+// saveStale keeps a later run that starts offline from answering with g.
+func (r *runner) saveStale(g *store.Generation) {
+	if g == nil || r.opts.Dir == "" || g.State().Stale {
+		return
+	}
+	state := *g.State()
+	state.Stale = true
+	if g.Begin(0).Commit(&state) == nil {
+		_ = g.Flush() // a disk that fails will fail the rebuild too, which reports it
 	}
 }
 

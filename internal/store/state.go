@@ -34,6 +34,8 @@ type State struct {
 	Position log.Position `json:"position"`
 	// Inexact means that the fold stopped inside a compacted region.
 	Inexact bool `json:"inexact,omitzero"`
+	// Stale means that the rows cannot be continued, and await a rebuild.
+	Stale bool `json:"stale,omitzero"`
 	// AsOf is the last time at which the rows are known to have been current.
 	AsOf time.Time `json:"as_of,omitzero"`
 	// Fingerprint stands for the options that shaped the rows.
