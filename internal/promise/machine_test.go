@@ -44,7 +44,7 @@ func newMachine(t *testing.T, seed uint64) *machine {
 	m := &machine{t: t, seed: seed, random: random, fs: disktest.New(), disks: map[string]*viewDisk{}}
 	m.cfg = embedded.Config{
 		Dir: "log", Partitions: 1 + random.IntN(3), SegmentBytes: 1 << (10 + random.IntN(5)),
-		TombstoneRetention:    []time.Duration{time.Nanosecond, 10 * pace, 50 * pace}[random.IntN(3)],
+		TombstoneRetention:    []time.Duration{time.Nanosecond, 10 * pace, 50 * pace, 500 * pace}[random.IntN(4)],
 		CompactionMemoryBytes: []int{0, 8 << 10}[random.IntN(2)], ManualCompaction: random.IntN(2) == 0,
 	}
 	for i, name := range []string{"steady", "restarted", "hindered", "cold"} {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"path/filepath"
+	"slices"
 	"sync"
 	"time"
 
@@ -25,22 +26,28 @@ const (
 // reader keeps one view, and reads it.
 type reader struct {
 	*Run
-	role     role
-	name     string
-	choice   *rand.Rand
-	brake    *brake
-	listener *listener
-	rebuilds int // of the open view, that are counted
+	role      role
+	name      string
+	choice    *rand.Rand
+	brake     *brake
+	listeners []*listener
+	rebuilds  int // of the open view, that are counted
 }
 
-// newReader uses three streams of random numbers, from the given one on.
+const readerStreams = 4
+
+// newReader uses readerStreams streams of random numbers, from the given one on.
 func newReader(r *Run, role role, stream int) *reader {
 	name := "the " + string(role) + " view"
-	return &reader{
+	v := &reader{
 		Run: r, role: role, name: name, choice: r.random(stream),
-		brake:    &brake{Run: r, choice: r.random(stream + 1)},
-		listener: &listener{Run: r, name: name, choice: r.random(stream + 2), fitful: role == restarted},
+		brake:     &brake{Run: r, choice: r.random(stream + 1)},
+		listeners: []*listener{{Run: r, name: name, choice: r.random(stream + 2), fitful: role == restarted}},
 	}
+	if role == steady {
+		v.listeners = append(v.listeners, &listener{Run: r, name: name, choice: r.random(stream + 3), fitful: true})
+	}
+	return v
 }
 
 func (v *reader) run() bool {
@@ -80,7 +87,9 @@ func (v *reader) session() bool {
 	defer listening.Wait()
 	ctx, cancel := context.WithCancel(v.life)
 	defer cancel()
-	listening.Go(func() { v.listener.run(ctx, view) })
+	for _, l := range v.listeners {
+		listening.Go(func() { l.run(ctx, view) })
+	}
 
 	// A read that comes too early must fail, and not find keys absent.
 	answered := v.scan(view, first)
@@ -144,7 +153,7 @@ func (v *reader) scan(view View, s Scan) bool {
 	return true
 }
 
-// catchUp waits for the last writes to reach the view, and then its watch.
+// catchUp waits for the last writes to reach the view, and then its watches.
 func (v *reader) catchUp(view View) bool {
 	<-v.written
 	writes, position := v.acknowledged()
@@ -164,7 +173,7 @@ func (v *reader) catchUp(view View) bool {
 		}
 	}
 	v.ok(v.name, errors.New("its watch was not told of the last writes"))
-	for !v.listener.hasHeard(writes) {
+	for slices.ContainsFunc(v.listeners, func(l *listener) bool { return !l.hasHeard(writes) }) {
 		if !sleep(v.life, v.cfg.Pace) {
 			return false
 		}

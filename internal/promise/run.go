@@ -56,8 +56,8 @@ type Counts struct {
 	Changes, Resumes              int // of watches
 }
 
-// Run is a workload in progress: [Lanes] writers, and three views with a watch
-// each. One view is left alone, one is restarted, and one is paused and slowed.
+// Run is a workload in progress: [Lanes] writers, and three views with their
+// watches. One view is left alone, one is restarted, and one is paused and slowed.
 type Run struct {
 	cfg        Config
 	partitions int
@@ -106,7 +106,7 @@ func Start(ctx context.Context, cfg Config) (*Run, error) {
 		r.writers[lane] = newWriter(r, lg, lane)
 	}
 	for n, role := range []role{steady, restarted, hindered} {
-		r.readers = append(r.readers, newReader(r, role, Lanes+3*n))
+		r.readers = append(r.readers, newReader(r, role, Lanes+readerStreams*n))
 	}
 	go r.work(lg)
 	return r, nil
@@ -123,7 +123,7 @@ func (r *Run) work(lg log.Log) {
 	}
 	writing.Wait()
 	close(r.written)
-	last := newReader(r, cold, Lanes+3*len(r.readers))
+	last := newReader(r, cold, Lanes+readerStreams*len(r.readers))
 	r.spawn(&reading, last.name, last.run)
 	r.spawn(&reading, auditTask, func() bool { return r.audit(lg) })
 	reading.Wait()
