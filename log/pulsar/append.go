@@ -78,7 +78,7 @@ func (l *Log) Append(ctx context.Context, partition int, records []log.Record, c
 // validate refuses nothing on old knowledge: partitions may have been added, or
 // a limit raised.
 func (l *Log) validate(ctx context.Context, partition int, records []log.Record) error {
-	if l.limits.Load().Validate(partition, records) == nil {
+	if known := l.limits.Load(); known != nil && known.Validate(partition, records) == nil {
 		return nil
 	}
 	info, err := l.Info(ctx)

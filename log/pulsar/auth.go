@@ -83,7 +83,7 @@ func (c *credentials) provider(life context.Context) auth.Provider {
 }
 
 // lazyProvider skips the client's trial of the credentials, which takes no
-// context. Open has tried them by then.
+// context. The control connection tries them first.
 type lazyProvider struct{ auth.Provider }
 
 func (lazyProvider) Init() error { return nil }

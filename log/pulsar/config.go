@@ -43,6 +43,9 @@ type Config struct {
 	Token func(ctx context.Context) (string, error)
 	// OAuth2 gets tokens from an issuer, in place of Token.
 	OAuth2 *OAuth2
+	// Lazy makes [Open] return without asking a broker, so that a view can start
+	// while the cluster is down. Open's errors then come from the first use.
+	Lazy bool
 
 	// TrustEncoding vouches that values are encoded as the topic's schema
 	// demands. Without it, values are refused under any schema but a string or

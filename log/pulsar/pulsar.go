@@ -39,7 +39,7 @@ type Log struct {
 	calls   sync.WaitGroup
 	closing sync.Once
 
-	limits atomic.Pointer[log.Info] // the last Info; set before Open returns
+	limits atomic.Pointer[log.Info] // the last Info, or nil
 
 	readers readerSet
 	lanes   laneSet
@@ -64,7 +64,10 @@ func Open(ctx context.Context, cfg Config) (*Log, error) {
 	}
 	l.lanes.producerName = "tabled-" + rand.Text()
 	l.life, l.end = context.WithCancel(context.Background())
-	if _, err = l.Info(ctx); err == nil {
+	if !cfg.Lazy {
+		_, err = l.Info(ctx)
+	}
+	if err == nil {
 		l.client, err = l.newClient(clientlog.DefaultNopLogger())
 	}
 	if err != nil {

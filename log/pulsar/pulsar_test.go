@@ -166,6 +166,30 @@ func TestABrokerThatCannotLookWithoutCreating(t *testing.T) {
 	}
 }
 
+func TestLazyOpen(t *testing.T) {
+	var connections atomic.Int64
+	cfg := Config{Topic: "users", Lazy: true, Timeout: 100 * time.Millisecond, URL: serveControl(t, func(*controlConn) { connections.Add(1) })}
+	ctx := t.Context()
+	l, err := Open(ctx, cfg)
+	if err != nil || connections.Load() != 0 {
+		t.Fatalf("Open = %v, after %d connections", err, connections.Load())
+	}
+	defer l.Close()
+	_, infoErr := l.Info(ctx)
+	_, endErr := l.End(ctx)
+	_, appendErr := l.Append(ctx, 0, []log.Record{{Key: []byte("k")}}, nil)
+	readErr := l.Read(ctx, log.Position{}, nil, func(*log.Batch) error { return nil })
+	for call, err := range map[string]error{"Info": infoErr, "End": endErr, "Append": appendErr, "Read": readErr} {
+		if !errors.Is(err, log.ErrUnavailable) {
+			t.Errorf("%s = %v, want ErrUnavailable", call, err)
+		}
+	}
+	cfg.Topic = "no/topic"
+	if _, err := Open(ctx, cfg); err == nil {
+		t.Error("a lazy Open took a bad name")
+	}
+}
+
 func TestServersThatAreNoUse(t *testing.T) {
 	answering := func(answer func(*controlConn)) Config {
 		return Config{Topic: "users", Token: fixedToken, Timeout: 300 * time.Millisecond, URL: serveControl(t, func(c *controlConn) {

@@ -54,6 +54,7 @@ func Open(where string, views table.Options, security Security) (catalog.Catalog
 			if err != nil {
 				return nil, err
 			}
+			namespace.base.Lazy = views.StartOffline
 			return catalog.NewLocal(namespace, views), nil
 		default:
 			return nil, fmt.Errorf("--log: %s:// is not supported; give a directory, kafka://host:port or pulsar://host:port", scheme)

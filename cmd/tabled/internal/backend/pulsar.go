@@ -109,6 +109,9 @@ func (n *pulsarNamespace) warnOfCreation(ctx context.Context, lg log.Log) error 
 		return nil
 	}
 	info, err := lg.Info(ctx)
+	if n.base.Lazy && errors.Is(err, log.ErrUnavailable) {
+		return nil // a broker that is down makes no topic
+	}
 	for _, warning := range info.Warnings {
 		if strings.Contains(warning.Message, "may create a topic") {
 			_, _ = fmt.Fprintln(n.warnings, "tabled: warning:", warning.Message)
