@@ -1,0 +1,196 @@
+package integration
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"net/http"
+	"slices"
+	"testing"
+	"time"
+
+	client "github.com/apache/pulsar-client-go/pulsar"
+	clientlog "github.com/apache/pulsar-client-go/pulsar/log"
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/tabled/tabled/integration/internal/broker"
+	"github.com/tabled/tabled/integration/internal/proxy"
+	"github.com/tabled/tabled/log"
+	"github.com/tabled/tabled/log/pulsar"
+)
+
+// pulsarCluster is a broker behind a proxy, and the harm that can be done to
+// them under any workload.
+type pulsarCluster struct {
+	*broker.Pulsar
+	proxy *proxy.Proxy
+}
+
+// pulsarClusterTimeout is its clients' patience, which some stalls outlast.
+const pulsarClusterTimeout = 3 * time.Second
+
+func newPulsarCluster(t *testing.T) *pulsarCluster {
+	t.Helper()
+	c := &pulsarCluster{Pulsar: ownPulsar(t, broker.PulsarOptions{Properties: map[string]string{"managedLedgerMaxEntriesPerLedger": "200"}})}
+	var err error
+	if c.proxy, err = proxy.StartAt(c.Proxy()); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(c.proxy.Close)
+	return c
+}
+
+// create makes a topic that the broker compacts often, and returns the way to
+// it through the proxy.
+func (c *pulsarCluster) create(t *testing.T, opts log.CreateOptions) pulsar.Config {
+	t.Helper()
+	cfg := harnessConfig(c.Pulsar, topicName(t))
+	cfg.CompactionThreshold = 64 << 10
+	if err := pulsar.Create(t.Context(), cfg, opts); err != nil {
+		t.Fatal(err)
+	}
+	cfg.URL, cfg.Timeout = c.ProxyURL(), pulsarClusterTimeout
+	return cfg
+}
+
+// faults returns every kind of harm to a topic that create made.
+func (c *pulsarCluster) faults(topic string) []fault {
+	return append(proxyFaults(2*pulsarClusterTimeout, c.proxy),
+		fault{"unload", func(t *testing.T, _ *rand.Rand) { c.insist(t, "unload", topic, c.Unload) }},
+		fault{"compact", func(t *testing.T, _ *rand.Rand) { c.insist(t, "compact", topic, c.Compact) }},
+		fault{"trim", func(t *testing.T, _ *rand.Rand) { c.trim(t, topic) }},
+		fault{"kill", func(t *testing.T, _ *rand.Rand) { c.restart(t, topic) }},
+	)
+}
+
+// insist repeats a step, which a broker may refuse while it loads the topic.
+func (c *pulsarCluster) insist(t *testing.T, what, topic string, step func(ctx context.Context, topic string) error) {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
+	defer cancel()
+	for err := step(ctx, topic); err != nil; err = step(ctx, topic) {
+		if ctx.Err() != nil {
+			t.Fatalf("%s %s: %v", what, topic, err)
+		}
+		t.Logf("%s, to be tried again: %.200v", what, err)
+		time.Sleep(500 * time.Millisecond)
+	}
+}
+
+// restart kills the broker and its bookie, and returns once the topic is served.
+func (c *pulsarCluster) restart(t *testing.T, topic string) {
+	t.Helper()
+	if err := c.Restart(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	c.insist(t, "load", topic, func(ctx context.Context, topic string) error {
+		_, err := c.oldestLedgers(ctx, topic)
+		return err
+	})
+}
+
+// trim takes the topic's retention away until a partition has lost a ledger,
+// with the tombstones in it. Some writer must be at work.
+func (c *pulsarCluster) trim(t *testing.T, topic string) {
+	t.Helper()
+	retain := func(policy string) {
+		c.insist(t, "set the retention of", topic, func(ctx context.Context, topic string) error {
+			_, err := c.Admin(ctx, http.MethodPost, broker.PulsarTopicPath(topic)+"/retention", []byte(policy))
+			return err
+		})
+	}
+	var before map[string]int64
+	c.insist(t, "list the ledgers of", topic, func(ctx context.Context, topic string) (err error) {
+		before, err = c.oldestLedgers(ctx, topic)
+		return err
+	})
+	retain(`{"retentionTimeInMinutes":0,"retentionSizeInMB":0}`)
+	c.insist(t, "trim", topic, func(ctx context.Context, topic string) error {
+		if err := c.Compact(ctx, topic); err != nil {
+			return err
+		}
+		if _, err := c.Admin(ctx, http.MethodPost, broker.PulsarTopicPath(topic)+"/trim", nil); err != nil {
+			return err
+		}
+		after, err := c.oldestLedgers(ctx, topic)
+		if err == nil && maps.Equal(before, after) {
+			// The ledger that is open for writing is never trimmed.
+			return errors.Join(errors.New("no ledger has gone"), c.Unload(ctx, topic))
+		}
+		return err
+	})
+	retain(`{"retentionTimeInMinutes":-1,"retentionSizeInMB":64}`)
+}
+
+// oldestLedgers returns the first ledger in each partition's raw log.
+func (c *pulsarCluster) oldestLedgers(ctx context.Context, topic string) (map[string]int64, error) {
+	answer, err := c.Admin(ctx, http.MethodGet, broker.PulsarTopicPath(topic)+"/partitioned-internalStats", nil)
+	if err != nil {
+		return nil, err
+	}
+	var stats struct {
+		Metadata   struct{ Partitions int }
+		Partitions map[string]struct{ Ledgers []struct{ LedgerID int64 } }
+	}
+	if err := json.Unmarshal(answer, &stats); err != nil {
+		return nil, err
+	}
+	oldest := map[string]int64{}
+	for name, partition := range stats.Partitions {
+		if len(partition.Ledgers) > 0 {
+			oldest[name] = partition.Ledgers[0].LedgerID
+		}
+	}
+	if len(oldest) < max(stats.Metadata.Partitions, 1) {
+		return nil, fmt.Errorf("only %d of %d partitions are loaded", len(oldest), stats.Metadata.Partitions)
+	}
+	return oldest, nil
+}
+
+// purged returns those of keys that have no record left in the raw log or the
+// compacted view, as the stock reader finds them. Writers must be at work on
+// every partition, since compaction can remove the message that it reads up to.
+func (c *pulsarCluster) purged(ctx context.Context, topic string, keys []string) ([]string, error) {
+	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	defer cancel()
+	stock, err := client.NewClient(client.ClientOptions{URL: c.URL(), Logger: clientlog.DefaultNopLogger(), MetricsRegisterer: prometheus.NewRegistry()})
+	if err != nil {
+		return nil, err
+	}
+	defer stock.Close()
+	partitions, err := stock.TopicPartitions(topic)
+	if err != nil {
+		return nil, err
+	}
+	gone := map[string]bool{}
+	for _, key := range keys {
+		gone[key] = true
+	}
+	for _, partition := range partitions {
+		for _, compacted := range []bool{false, true} {
+			reader, err := stock.CreateReader(client.ReaderOptions{Topic: partition, StartMessageID: client.EarliestMessageID(), ReadCompacted: compacted})
+			if err != nil {
+				return nil, err
+			}
+			last, err := reader.GetLastMessageID()
+			if err != nil {
+				return nil, err
+			}
+			for end := log.OffsetOf(last.LedgerID(), last.EntryID(), int64(last.BatchIdx())); ; {
+				m, err := reader.Next(ctx)
+				if err != nil {
+					return nil, err
+				}
+				delete(gone, m.Key())
+				if id := m.ID(); last.EntryID() < 0 || log.OffsetOf(id.LedgerID(), id.EntryID(), int64(id.BatchIdx())).Compare(end) >= 0 {
+					break
+				}
+			}
+			reader.Close()
+		}
+	}
+	return slices.Sorted(maps.Keys(gone)), nil
+}
