@@ -8,7 +8,6 @@ import (
 	"encoding/json"
 	"encoding/pem"
 	"io"
-	"net"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -22,6 +21,7 @@ import (
 
 	"github.com/tabled/tabled/integration/internal/broker"
 	"github.com/tabled/tabled/integration/internal/jvm"
+	"github.com/tabled/tabled/integration/internal/proxy"
 	"github.com/tabled/tabled/log"
 	"github.com/tabled/tabled/table"
 )
@@ -109,41 +109,12 @@ func (d *dyingLog) Read(ctx context.Context, from log.Position, partitions []int
 
 // throughProxy has the reader connect through a proxy, whose connections cut drops.
 func (r *readTopic) throughProxy() (cut func()) {
-	listen, target := r.broker.Proxy()
-	listener, err := net.Listen("tcp", listen)
+	p, err := proxy.StartAt(r.broker.Proxy())
 	r.must(err)
-	var pumps sync.WaitGroup
-	var mu sync.Mutex
-	var open []net.Conn
-	cut = func() {
-		mu.Lock()
-		defer mu.Unlock()
-		for _, conn := range open {
-			_ = conn.Close()
-		}
-	}
-	r.t.Cleanup(func() { _ = listener.Close(); cut(); pumps.Wait() })
-	pumps.Go(func() {
-		for {
-			near, err := listener.Accept()
-			if err != nil {
-				return
-			}
-			far, err := net.Dial("tcp", target)
-			if err != nil {
-				_ = near.Close()
-				continue
-			}
-			mu.Lock()
-			open = append(open, near, far)
-			mu.Unlock()
-			pumps.Go(func() { _, _ = io.Copy(near, far); _ = near.Close() })
-			pumps.Go(func() { _, _ = io.Copy(far, near); _ = far.Close() })
-		}
-	})
+	r.t.Cleanup(p.Close)
 	r.cfg.URL = r.broker.ProxyURL()
 	r.Log = r.open(r.cfg)
-	return cut
+	return p.Cut
 }
 
 func testReconnectInAScan(_ *testing.T, r *readTopic) {

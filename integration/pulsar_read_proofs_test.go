@@ -137,7 +137,7 @@ func testSkippedSubscription(_ *testing.T, r *readTopic) {
 	r.must(r.readAround(g, func() {
 		want = r.fill("k", 7, 5000, 1) // the reader's permits run out
 		r.put("a")
-			path := broker.PulsarTopicPath(r.firstPartition()) + "/subscription/" + r.tailing().subscription + "/skip_all"
+		path := broker.PulsarTopicPath(r.firstPartition()) + "/subscription/" + r.tailing().subscription + "/skip_all"
 		_, err := r.broker.Admin(r.ctx, http.MethodPost, path, nil)
 		r.must(err)
 		r.put("last=1")

@@ -32,10 +32,16 @@ type readTopic struct {
 	full, cfg   pulsar.Config
 }
 
-func newReadTopic(t *testing.T, p *broker.Pulsar, partitions int, admin bool) *readTopic {
-	t.Helper()
+// patientContext bounds a whole test on a busy machine.
+func patientContext(t *testing.T) context.Context {
 	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
 	t.Cleanup(cancel)
+	return ctx
+}
+
+func newReadTopic(t *testing.T, p *broker.Pulsar, partitions int, admin bool) *readTopic {
+	t.Helper()
+	ctx := patientContext(t)
 	r := &readTopic{t: t, ctx: ctx, broker: p, full: pulsar.Config{URL: p.URL(), AdminURL: p.AdminURL(), Topic: topicName(t), Timeout: 20 * time.Second}}
 	if r.cfg = r.full; !admin {
 		r.cfg.AdminURL = ""

@@ -200,6 +200,29 @@ func (p *Pulsar) Kill() {
 	}
 }
 
+// Backup kills the broker and copies its data. restore kills it again and puts
+// the copy back, so that all later writes are lost. Neither starts it.
+func (p *Pulsar) Backup() (restore func() error, err error) {
+	p.Kill()
+	backup, err := os.MkdirTemp(p.dir, "backup-")
+	if err != nil {
+		return nil, err
+	}
+	return func() error { p.Kill(); return copyPulsarData(p.dir, backup) }, copyPulsarData(backup, p.dir)
+}
+
+func copyPulsarData(to, from string) error {
+	for _, name := range []string{"metadata", "bookies"} {
+		if err := os.RemoveAll(filepath.Join(to, name)); err != nil {
+			return err
+		}
+		if err := os.CopyFS(filepath.Join(to, name), os.DirFS(filepath.Join(from, name))); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // Stop kills the broker and removes its data. It may be called more than once.
 func (p *Pulsar) Stop() {
 	p.mu.Lock()
