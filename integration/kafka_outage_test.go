@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"context"
 	"errors"
 	"os"
 	"path/filepath"
@@ -30,8 +31,9 @@ func TestKafkaOutage(t *testing.T) {
 	t.Run("O12KeysAgeOut", func(t *testing.T) { testKeysAgeOut(t, newKafkaTopic(t, cluster, log.CreateOptions{})) })
 
 	cases := map[string]func(*testing.T, *kafkaTopic, outage){
-		"O9ReadsGoOn":            testReadsGoOn,
-		"O7TruncatedBehindAView": testTruncatedBehindAView,
+		"O9ReadsGoOn":             testReadsGoOn,
+		"O7TruncatedBehindAView":  testTruncatedBehindAView,
+		"O7TruncatedDuringAStart": testTruncatedDuringAStart,
 	}
 	var up, down, running sync.WaitGroup
 	up.Add(len(cases))
@@ -154,4 +156,59 @@ func testTruncatedBehindAView(_ *testing.T, k *kafkaTopic, o outage) {
 	rows := []string{"a=1", "b=1", "c=1", "d=1", "e=1", "f=1"}
 	k.view(regrown).wantRows(rows...).wantRebuilds(1)
 	k.view(before).wantRows(rows...).wantRebuilds(0)
+}
+
+// lateReader reads only once its gate is closed, and tells when it is first asked to.
+type lateReader struct {
+	log.Log
+	asked func()
+	gate  <-chan struct{}
+}
+
+func (l lateReader) Read(ctx context.Context, from log.Position, partitions []int, fn func(*log.Batch) error) error {
+	l.asked()
+	select {
+	case <-l.gate:
+	case <-ctx.Done():
+	}
+	return l.Log.Read(ctx, from, partitions, fn)
+}
+
+// The end that a starting view aims at is gone, though all that it has read is good.
+func testTruncatedDuringAStart(t *testing.T, k *kafkaTopic, o outage) {
+	k.write("a=1")
+	warm := k.savedView()
+	k.write("b=1")
+	loseTheRest := k.flushPoint()
+	k.write("lost=1")
+
+	ctx, cancel := context.WithCancel(t.Context())
+	var opening sync.WaitGroup
+	defer opening.Wait()
+	defer cancel()
+	gate := make(chan struct{})
+	for _, opts := range []table.Options{{}, warm} {
+		asked := make(chan struct{})
+		lg := lateReader{Log: k.Log, asked: sync.OnceFunc(func() { close(asked) }), gate: gate}
+		opening.Go(func() {
+			defer lg.asked()
+			v, err := table.Open(ctx, lg, table.String(), opts)
+			if err != nil {
+				t.Errorf("Open in %q = %v", opts.Dir, err)
+				return
+			}
+			defer v.Close()
+			if rows, err := v.GetMany("a", "b"); err != nil || len(rows) != 2 || v.Status().Rows != 2 {
+				t.Errorf("the view in %q has %v and %v; %+v", opts.Dir, rows, err, v.Status())
+			}
+		})
+		<-asked
+	}
+
+	o.kill()
+	loseTheRest()
+	o.restart()
+	close(gate)
+	defer time.AfterFunc(time.Minute, cancel).Stop()
+	opening.Wait()
 }

@@ -199,8 +199,9 @@ type target struct {
 }
 
 // reachedBy reports whether a reader holds all of a partition up to the target.
+// A log that was truncated since no longer has that end, and only time tells.
 func (t target) reachedBy(partition int, m *mark) bool {
-	return m.exact && m.next.Compare(t.end.Offset(partition)) >= 0
+	return m.exact && (m.next.Compare(t.end.Offset(partition)) >= 0 || m.asOf.After(t.asOf))
 }
 
 // mark is where a reader stands in one partition.
