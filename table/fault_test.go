@@ -113,7 +113,9 @@ func TestCrashAtEveryWriteOfLoadAndSwap(t *testing.T) {
 		// What the crash left is, on its own, a table that the log once had.
 		if v, err := openOn(t, image, downLog{lg}, offline); err == nil {
 			got := contents(t, v)
-			for stored = len(tables) - 1; stored >= 0 && !maps.Equal(got, tables[stored]); stored-- {
+			stored = len(tables) - 1
+			for stored >= 0 && !maps.Equal(got, tables[stored]) {
+				stored--
 			}
 			if check(t, v.Close()); stored < 0 {
 				t.Fatalf("crash %d left a table that never was", i)
@@ -187,7 +189,8 @@ func TestFullDiskIsAnErrorAndThenARecovery(t *testing.T) {
 	disk.Before(nil)
 	check(t, v.WaitFor(patient(t), position))
 	expect(t, v, want)
-	for receive(t, changes).Key != "later" {
+	for key := ""; key != "later"; {
+		key = receive(t, changes).Key
 	}
 }
 

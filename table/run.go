@@ -74,11 +74,13 @@ func (e *engine) run(ctx context.Context) error {
 // resume takes up the generation that an earlier run left.
 func (r *runner) resume() {
 	g, err := r.store.Current()
-	if g != nil && g.Err() != nil {
+	switch {
+	case g == nil:
+	case g.Err() != nil:
 		err = g.Err()
-	} else if g != nil && g.State().Fingerprint != r.opts.fingerprint() {
+	case g.State().Fingerprint != r.opts.fingerprint():
 		err = errors.New("the view's options have changed")
-	} else if g != nil && g.State().Stale {
+	case g.State().Stale:
 		err = errors.New("an earlier run found the view stale, and did not finish rebuilding it")
 	}
 	r.update(func(c *condition) { c.generation = g })

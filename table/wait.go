@@ -74,9 +74,12 @@ func (e *engine) waitFor(ctx context.Context, position log.Position) error {
 func (e *engine) waitForTrimmed(ctx context.Context, position log.Position) (bool, error) {
 	asked := time.Now()
 	end, err := e.log.End(ctx)
-	if errors.Is(err, log.ErrUnavailable) || ctx.Err() != nil {
+	switch {
+	case errors.Is(err, log.ErrUnavailable):
 		return false, nil
-	} else if err != nil {
+	case ctx.Err() != nil:
+		return false, e.waitForOffsets(ctx, position) // it tells why the view is behind
+	case err != nil:
 		return false, fmt.Errorf("%w: %w", ErrBehind, err)
 	}
 	known, trimmed := log.Start(position.LogID()), false
