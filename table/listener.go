@@ -38,10 +38,13 @@ func (v *View[V]) Listen(ctx context.Context, opts WatchOptions, fn func(Change[
 		defer close(l.done)
 		defer v.engine.watchers.untrack(l)
 		defer cancel(nil)
+		inCall := false
 		defer func() {
 			if cause := recover(); cause != nil {
 				l.err = fmt.Errorf("the listener panicked: %v", cause)
 				v.engine.opts.Logger.Error("a listener panicked and was removed", "table", v.engine.condition.Load().info.Name)
+			} else if inCall {
+				l.err = errors.New("the listener's function ended its goroutine")
 			}
 		}()
 		for change, err := range v.Watch(life, opts) {
@@ -52,7 +55,7 @@ func (v *View[V]) Listen(ctx context.Context, opts WatchOptions, fn func(Change[
 				l.err = context.Cause(v.engine.life)
 				return
 			}
-			if !l.call(func() { fn(change, err) }) {
+			if !l.call(func() { inCall = true; fn(change, err); inCall = false }) {
 				l.err = context.Cause(life)
 				return
 			}

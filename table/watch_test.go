@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"runtime"
 	"slices"
 	"strconv"
 	"sync"
@@ -213,4 +214,12 @@ func TestRebuildTellsListenersWhatDiffers(t *testing.T) {
 	}
 	patch(t, lg, rows{"a": "live"})
 	expectChanges(t, changes, "put a=live was 1")
+}
+
+func TestAListenerThatEndsItsGoroutineIsAnError(t *testing.T) {
+	v := must(table.Open(t.Context(), newLog(t, 1), table.String(), table.Options{}))
+	defer v.Close()
+	if _, err := v.Listen(t.Context(), table.WatchOptions{}, func(table.Change[string], error) { runtime.Goexit() }); err == nil {
+		t.Error("Listen reported success")
+	}
 }

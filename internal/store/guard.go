@@ -86,6 +86,11 @@ func writeError(cause error) error {
 }
 
 func (g *guardFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	if strings.HasPrefix(g.PathBase(name), "marker.manifest.") {
+		// Pebble syncs the directory only after the marker, so a crash could keep
+		// that and lose the manifest that it names.
+		g.attempt(func() error { return syncDir(g.FS, g.PathDir(name)) })
+	}
 	var file vfs.File
 	if g.attempt(func() (err error) { file, err = g.FS.Create(name, category); return err }) {
 		return &guardFile{File: file, fs: g, table: strings.HasSuffix(name, ".sst")}, nil
