@@ -87,8 +87,9 @@ func (l *Log) rawEnd(ctx context.Context, topic string) (log.Offset, error) {
 type readerSet struct {
 	traffic atomic.Int64 // about the bytes that all subscriptions have received
 
-	connecting sync.Mutex    // not mu, which the client's logger takes
-	client     pulsar.Client // nil until the first subscription
+	connecting sync.Mutex     // not mu, which the client's logger takes
+	client     pulsar.Client  // nil until the first subscription
+	unreleased sync.WaitGroup // counts the subscriptions that may still use it
 
 	mu      sync.Mutex
 	opening map[string]*subscription // by name

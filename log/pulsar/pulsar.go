@@ -121,6 +121,7 @@ func (l *Log) Close() error {
 		l.end()
 		l.gate.Unlock()
 		l.calls.Wait()
+		l.readers.close(l.cfg.Timeout)
 		l.lanes.close()
 		l.client.Close()
 		l.close()

@@ -91,6 +91,7 @@ func (l *Log) subscribe(ctx context.Context, from source) (*subscription, error)
 		pacing: make(chan pulsar.ConsumerMessage, from.window/2),
 		sought: make(chan struct{}), filled: make(chan struct{}, 1), lost: make(chan struct{}),
 	}
+	l.readers.unreleased.Add(1)
 	opened := make(chan error, 1)
 	s.calls.Go(func() { opened <- s.open(c) })
 	select {
@@ -386,6 +387,7 @@ func (s *subscription) close() {
 func (s *subscription) release() {
 	s.closing.Do(func() {
 		go func() {
+			defer s.readers.unreleased.Done()
 			if s.calls.Wait(); s.consumer != nil {
 				s.consumer.Close()
 			}

@@ -1,9 +1,9 @@
 package pulsar
 
 import (
-	"context"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/apache/pulsar-client-go/pulsar"
 	clientlog "github.com/apache/pulsar-client-go/pulsar/log"
@@ -18,18 +18,28 @@ func (l *Log) readClient() (pulsar.Client, error) {
 	if r.client != nil {
 		return r.client, nil
 	}
-	life, done, err := l.enter(context.Background())
-	if err != nil {
-		return nil, err
-	}
 	client, err := l.newClient(clientTap{clientlog.DefaultNopLogger(), r})
 	if err != nil {
-		done()
 		return nil, err
 	}
-	context.AfterFunc(life, func() { client.Close(); done() })
 	r.client = client
 	return client, nil
+}
+
+// close must follow every other call. It gives the subscriptions up to patience
+// to end first, since a request that is under way makes a closed client connect
+// again, and nothing would close that connection.
+func (r *readerSet) close(patience time.Duration) {
+	if r.client == nil {
+		return
+	}
+	ended := make(chan struct{})
+	go func() { r.unreleased.Wait(); close(ended) }()
+	select {
+	case <-ended:
+	case <-time.After(patience):
+	}
+	r.client.Close()
 }
 
 // clientTap is the client's logger. The client tells nothing else of an entry
