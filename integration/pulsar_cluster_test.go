@@ -29,12 +29,16 @@ type pulsarCluster struct {
 	proxy *proxy.Proxy
 }
 
-// pulsarClusterTimeout is its clients' patience, which some stalls outlast.
-const pulsarClusterTimeout = 3 * time.Second
+const (
+	pulsarClusterTimeout   = 3 * time.Second // its clients' patience, which some stalls outlast
+	pulsarClusterThreshold = 64 << 10
+)
 
 func newPulsarCluster(t *testing.T) *pulsarCluster {
 	t.Helper()
-	c := &pulsarCluster{Pulsar: ownPulsar(t, broker.PulsarOptions{Properties: map[string]string{"managedLedgerMaxEntriesPerLedger": "200"}})}
+	// Only the faults roll and trim ledgers. Where that happens all the time, the
+	// compactor itself can drop live keys, as docs/pulsar.md describes.
+	c := &pulsarCluster{Pulsar: ownPulsar(t, broker.PulsarOptions{Properties: map[string]string{"retentionCheckIntervalInSeconds": "3600"}})}
 	var err error
 	if c.proxy, err = proxy.StartAt(c.Proxy()); err != nil {
 		t.Fatal(err)
@@ -48,7 +52,7 @@ func newPulsarCluster(t *testing.T) *pulsarCluster {
 func (c *pulsarCluster) create(t *testing.T, opts log.CreateOptions) pulsar.Config {
 	t.Helper()
 	cfg := harnessConfig(c.Pulsar, topicName(t))
-	cfg.CompactionThreshold = 64 << 10
+	cfg.CompactionThreshold = pulsarClusterThreshold
 	if err := pulsar.Create(t.Context(), cfg, opts); err != nil {
 		t.Fatal(err)
 	}
@@ -60,7 +64,7 @@ func (c *pulsarCluster) create(t *testing.T, opts log.CreateOptions) pulsar.Conf
 func (c *pulsarCluster) faults(topic string) []fault {
 	return append(proxyFaults(2*pulsarClusterTimeout, c.proxy),
 		fault{"unload", func(t *testing.T, _ *rand.Rand) { c.insist(t, "unload", topic, c.Unload) }},
-		fault{"compact", func(t *testing.T, _ *rand.Rand) { c.insist(t, "compact", topic, c.Compact) }},
+		fault{"compact", func(t *testing.T, _ *rand.Rand) { c.insist(t, "compact", topic, c.compactNow) }},
 		fault{"trim", func(t *testing.T, _ *rand.Rand) { c.trim(t, topic) }},
 		fault{"kill", func(t *testing.T, _ *rand.Rand) { c.restart(t, topic) }},
 	)
@@ -87,7 +91,7 @@ func (c *pulsarCluster) restart(t *testing.T, topic string) {
 		t.Fatal(err)
 	}
 	c.insist(t, "load", topic, func(ctx context.Context, topic string) error {
-		_, err := c.oldestLedgers(ctx, topic)
+		_, err := c.storage(ctx, topic)
 		return err
 	})
 }
@@ -102,21 +106,21 @@ func (c *pulsarCluster) trim(t *testing.T, topic string) {
 			return err
 		})
 	}
-	var before map[string]int64
+	var before map[string]pulsarStorage
 	c.insist(t, "list the ledgers of", topic, func(ctx context.Context, topic string) (err error) {
-		before, err = c.oldestLedgers(ctx, topic)
+		before, err = c.storage(ctx, topic)
 		return err
 	})
 	retain(`{"retentionTimeInMinutes":0,"retentionSizeInMB":0}`)
 	c.insist(t, "trim", topic, func(ctx context.Context, topic string) error {
-		if err := c.Compact(ctx, topic); err != nil {
+		if err := c.compactNow(ctx, topic); err != nil {
 			return err
 		}
 		if _, err := c.Admin(ctx, http.MethodPost, broker.PulsarTopicPath(topic)+"/trim", nil); err != nil {
 			return err
 		}
-		after, err := c.oldestLedgers(ctx, topic)
-		if err == nil && maps.Equal(before, after) {
+		after, err := c.storage(ctx, topic)
+		if err == nil && maps.EqualFunc(before, after, func(a, b pulsarStorage) bool { return a.Ledgers[0] == b.Ledgers[0] }) {
 			// The ledger that is open for writing is never trimmed.
 			return errors.Join(errors.New("no ledger has gone"), c.Unload(ctx, topic))
 		}
@@ -125,29 +129,58 @@ func (c *pulsarCluster) trim(t *testing.T, topic string) {
 	retain(`{"retentionTimeInMinutes":-1,"retentionSizeInMB":64}`)
 }
 
-// oldestLedgers returns the first ledger in each partition's raw log.
-func (c *pulsarCluster) oldestLedgers(ctx context.Context, topic string) (map[string]int64, error) {
+// compactNow returns once the compactor has covered what was written before the
+// call. It does not wait for the compactor to rest, which under writes is rare.
+func (c *pulsarCluster) compactNow(ctx context.Context, topic string) error {
+	before, err := c.storage(ctx, topic)
+	for now := before; err == nil; now, err = c.storage(ctx, topic) {
+		behind := false
+		for name, partition := range now {
+			if !partition.compactedThrough(before[name].LastConfirmedEntry) {
+				behind = true
+				_, _ = c.Admin(ctx, http.MethodPut, broker.PulsarTopicPath(name)+"/compaction", nil) // refused during a run
+			}
+		}
+		if !behind {
+			break
+		}
+		time.Sleep(500 * time.Millisecond)
+	}
+	return err
+}
+
+// pulsarStorage is a part of a partition's internalStats.
+type pulsarStorage struct {
+	LastConfirmedEntry string
+	Ledgers            []struct{ LedgerID int64 }
+	Cursors            map[string]struct{ MarkDeletePosition string }
+}
+
+// compactedThrough takes a place that is written LEDGER:ENTRY.
+func (s pulsarStorage) compactedThrough(place string) bool {
+	var got, want [2]int64
+	_, err := fmt.Sscanf(s.Cursors["__compaction"].MarkDeletePosition+" "+place, "%d:%d %d:%d", &got[0], &got[1], &want[0], &want[1])
+	return err == nil && slices.Compare(got[:], want[:]) >= 0
+}
+
+// storage describes each partition, by its name.
+func (c *pulsarCluster) storage(ctx context.Context, topic string) (map[string]pulsarStorage, error) {
 	answer, err := c.Admin(ctx, http.MethodGet, broker.PulsarTopicPath(topic)+"/partitioned-internalStats", nil)
 	if err != nil {
 		return nil, err
 	}
 	var stats struct {
 		Metadata   struct{ Partitions int }
-		Partitions map[string]struct{ Ledgers []struct{ LedgerID int64 } }
+		Partitions map[string]pulsarStorage
 	}
 	if err := json.Unmarshal(answer, &stats); err != nil {
 		return nil, err
 	}
-	oldest := map[string]int64{}
-	for name, partition := range stats.Partitions {
-		if len(partition.Ledgers) > 0 {
-			oldest[name] = partition.Ledgers[0].LedgerID
-		}
+	maps.DeleteFunc(stats.Partitions, func(_ string, s pulsarStorage) bool { return len(s.Ledgers) == 0 })
+	if len(stats.Partitions) < max(stats.Metadata.Partitions, 1) {
+		return nil, fmt.Errorf("only %d of %d partitions are loaded", len(stats.Partitions), stats.Metadata.Partitions)
 	}
-	if len(oldest) < max(stats.Metadata.Partitions, 1) {
-		return nil, fmt.Errorf("only %d of %d partitions are loaded", len(oldest), stats.Metadata.Partitions)
-	}
-	return oldest, nil
+	return stats.Partitions, nil
 }
 
 // purged returns those of keys that have no record left in the raw log or the
