@@ -97,6 +97,10 @@ type Batch struct {
 	// state that the partition really had. Inside a compacted region it is
 	// not: a record may be gone in favour of one that is still to come.
 	Exact bool
+	// Compacted reports that records are missing between the previous batch's
+	// Next, or the start of the read, and this batch's Next, because compaction or
+	// retention removed them. A backend that cannot tell sets it where they may be.
+	Compacted bool
 	// End is the partition's end as last seen. It serves progress and lag.
 	End Offset
 	// AsOf, unless zero, is a time on this process's clock: with this batch

@@ -54,10 +54,15 @@ func (f *follower) apply(deliveries []*delivery) error {
 	}
 	c := &commit{before: f.generation.State(), after: new(store.State)}
 	*c.after = *c.before
-	moved := false
+	run, moved := &processorRun{ctx: f.life, txn: txn}, false
 	for _, d := range deliveries {
 		if err := c.add(txn, d); err != nil {
 			return err
+		}
+		for _, change := range c.batches[len(c.batches)-1].changes {
+			if err := f.processChange(run, change.key, change.old, change.new, log.EventID{Partition: d.Partition, Offset: change.cause}); err != nil {
+				return err
+			}
 		}
 		moved = moved || d.Next != f.marks[d.Partition].next
 		f.marks[d.Partition].advance(&d.Batch)
@@ -74,6 +79,7 @@ func (f *follower) apply(deliveries []*delivery) error {
 	for _, d := range deliveries {
 		f.progress.advance(&d.Batch, len(d.updates)+int(d.keyless))
 	}
+	f.schedules = append(f.schedules, run.schedules...)
 	f.watchers.publish(c)
 	f.settle(moved)
 	return overflow

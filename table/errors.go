@@ -15,6 +15,12 @@ var (
 	// ErrBehind means that the view did not reach a position in time, or is
 	// older than [Options.MaxStaleness].
 	ErrBehind = errors.New("the view is behind the log")
+	// ErrConflict means that a conditional write found another version than it
+	// expected. Nothing was stored: read again, and retry.
+	ErrConflict = errors.New("conflict")
+	// ErrCompacted means that events which were asked for are no longer in the
+	// log. It is a kind of [log.ErrStale].
+	ErrCompacted = fmt.Errorf("%w: compaction has removed some of the events; start again from a watch of the table", log.ErrStale)
 )
 
 // KeyError means that one key's value cannot be read. Other keys are not
@@ -31,6 +37,33 @@ func (e *KeyError) Error() string {
 }
 
 func (e *KeyError) Unwrap() error { return e.Err }
+
+// ConflictError tells which condition of a write failed. It matches [ErrConflict].
+type ConflictError struct {
+	Key string
+	// Want is the write's condition, and Found is one that would have held.
+	Want, Found Condition
+}
+
+func (e *ConflictError) Error() string {
+	return fmt.Sprintf("conflict: key %.200q is %v, not %v", e.Key, e.Found, e.Want)
+}
+
+func (e *ConflictError) Unwrap() error { return ErrConflict }
+
+// VetoError means that a listener stopped a write before its commit. It matches
+// [log.ErrRefused] and the listener's error, unless that is
+// [log.ErrUnknownOutcome]: nothing was stored.
+type VetoError struct{ Err error }
+
+func (e *VetoError) Error() string { return "a listener vetoed the write: " + e.Err.Error() }
+
+func (e *VetoError) Unwrap() []error {
+	if errors.Is(e.Err, log.ErrUnknownOutcome) {
+		return []error{log.ErrRefused}
+	}
+	return []error{log.ErrRefused, e.Err}
+}
 
 // LagError ends a watch that fell further behind the view than
 // [WatchOptions.BufferBytes].

@@ -1,6 +1,7 @@
 package table
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -35,6 +36,13 @@ type follower struct {
 // follow tails the log until an error.
 func (r *runner) follow(ctx context.Context, info log.Info, goal target) error {
 	g := r.condition.Load().generation
+	if !r.initialized {
+		schedules, err := r.initProcessors(ctx, g)
+		if err != nil {
+			return errors.Join(err, generationFailure(g))
+		}
+		r.initialized, r.schedules = true, schedules
+	}
 	from := g.State().Position
 	f := &follower{runner: r, generation: g, goal: goal, marks: make([]mark, info.Partitions), held: make([][]*delivery, info.Partitions)}
 	for partition, next := range from.Offsets() {
@@ -59,12 +67,20 @@ func (r *runner) follow(ctx context.Context, info log.Info, goal target) error {
 	}
 	upkeep := time.NewTicker(saveIdleEvery)
 	defer upkeep.Stop()
+	alarm := time.NewTimer(0)
+	defer alarm.Stop()
 
 	for {
 		var err error
+		next := f.nextDue()
+		if alarm.Stop(); next != nil && f.caughtUp {
+			alarm.Reset(time.Until(next.due))
+		}
 		select {
 		case <-in.filled:
 			err = f.apply(in.take())
+		case <-alarm.C:
+			err = f.punctuate(ctx, next)
 		case now := <-infos:
 			if r.noteInfo(now); now.ID != info.ID || now.Partitions != info.Partitions {
 				err = errPartitionsChanged
@@ -76,13 +92,17 @@ func (r *runner) follow(ctx context.Context, info log.Info, goal target) error {
 			// What was read before the log failed is good, and is not read again.
 			err = errors.Join(f.apply(in.take()), context.Cause(ctx))
 		}
-		if failure := g.Err(); failure != nil {
-			return rebuildError{failure}
-		}
-		if err != nil {
+		if err = cmp.Or(generationFailure(g), err); err != nil {
 			return err
 		}
 	}
+}
+
+func generationFailure(g *store.Generation) error {
+	if err := g.Err(); err != nil {
+		return rebuildError{err}
+	}
+	return nil
 }
 
 // pollInfo reports on the log at the refresh interval, and when asked to.

@@ -52,10 +52,15 @@ func (r *runner) load(ctx context.Context, info log.Info, goal target) error {
 	if old != nil {
 		state.Seq = old.State().Seq + 1
 	}
-	g, err := loader.Finish(ctx, state)
+	var schedules []*schedule
+	g, err := loader.Finish(ctx, state, func(g *store.Generation) (err error) {
+		schedules, err = r.derive(ctx, g)
+		return err
+	})
 	if err != nil {
 		return err
 	}
+	r.initialized, r.schedules = true, schedules
 	r.overtaken++ // until the new generation has caught up
 	r.recovered()
 	r.watchers.swap(old, g, func() {

@@ -46,6 +46,9 @@ type Options struct {
 	// afresh.
 	Version string
 
+	// Processors keep derived state in the view's commits.
+	Processors []Processor
+
 	// OnProgress, unless nil, is called about ten times a second until the view
 	// is ready, and once more then. Calls come from one goroutine. It must not
 	// wait for the view, as Close and Ready do.
@@ -113,7 +116,7 @@ func (o Options) validate() error {
 	case o.CacheBytes < 0 || o.PartitionRefresh < 0 || o.MaxStaleness < 0:
 		return errors.New("the cache size, the partition refresh and the maximum staleness must not be negative; zero gives the default")
 	}
-	return nil
+	return validateProcessors(o.Processors)
 }
 
 func (o Options) withDefaults() Options {
@@ -125,4 +128,6 @@ func (o Options) withDefaults() Options {
 }
 
 // fingerprint stands for the options that decide what the stored rows are.
-func (o Options) fingerprint() string { return "version=" + strconv.Quote(o.Version) }
+func (o Options) fingerprint() string {
+	return "version=" + strconv.Quote(o.Version) + processorFingerprint(o.Processors)
+}

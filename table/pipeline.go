@@ -185,7 +185,9 @@ func (p *Pipeline[V]) send(partition int, l *lane) {
 
 		var after log.Position
 		if err == nil {
-			_, after, err = p.writer.append(p.ctx, p.info, partition, batch.records, nil)
+			commits := p.writer.newCommits(p.ctx, map[int][]log.Record{partition: batch.records})
+			p.writer.commit(p.ctx, commits, func() { p.writer.append(p.ctx, p.info, &commits[0], nil) })
+			after, err = commits[0].Position, commits[0].Err
 		}
 		if err == nil && after.LogID() != p.info.ID {
 			err = fmt.Errorf("%w: %q was deleted and made again meanwhile; write everything again", log.ErrUnknownOutcome, p.info.Name)

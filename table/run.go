@@ -39,6 +39,9 @@ type runner struct {
 	*engine
 	pause     time.Duration // before the last retry
 	overtaken int           // loads since the view was last current
+
+	initialized bool // the processors, for the view's generation
+	schedules   []*schedule
 }
 
 // run keeps the view in step with the log. Once the view is ready, it returns

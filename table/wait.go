@@ -136,24 +136,49 @@ func hasPartitions(info log.Info, position log.Position) bool {
 	return true
 }
 
+// snapshotAt returns a snapshot that has reached a position, and is not of a
+// generation that is known to be stale.
+func (e *engine) snapshotAt(ctx context.Context, position log.Position) (*store.Snapshot, error) {
+	for {
+		if err := e.waitFor(ctx, position); err != nil {
+			return nil, err
+		}
+		if c := e.condition.Load(); c.stale == nil {
+			if snapshot, err := c.generation.Snapshot(); !errors.Is(err, log.ErrClosed) {
+				return snapshot, err
+			}
+		}
+	}
+}
+
 func (e *engine) refresh(ctx context.Context) error {
+	return e.catchUp(ctx, e.log, func(end log.Position) (log.Position, error) { return end, nil })
+}
+
+// catchUp waits until the view has reached the present end of lg, in those
+// partitions that narrow leaves of it.
+func (e *engine) catchUp(ctx context.Context, lg log.Log, narrow func(end log.Position) (log.Position, error)) error {
 	if err := e.waitReady(ctx); err != nil {
 		return err
 	}
 	c := e.condition.Load()
 	asked, before := time.Now(), c.generation.State().Position
-	end, err := e.log.End(ctx)
-	if err != nil {
-		return err
+	end, err := lg.End(ctx)
+	if err == nil {
+		end, err = narrow(end)
 	}
-	if err := e.waitFor(ctx, end); err != nil {
+	if err == nil {
+		err = e.waitFor(ctx, end)
+	}
+	if err != nil {
 		return err
 	}
 	// Being past the end proves nothing if it has moved backwards or is forgotten.
 	// The reader will then either find that it is stale, or confirm its place.
-	proven := end.Covers(before)
-	for _, offset := range end.Offsets() {
-		proven = proven && (offset != log.Offset{} || !e.condition.Load().info.ForgetsEnd)
+	proven := true
+	for partition, offset := range end.Offsets() {
+		forgotten := offset == log.Offset{} && e.condition.Load().info.ForgetsEnd
+		proven = proven && !forgotten && offset.Compare(before.Offset(partition)) >= 0
 	}
 	if proven {
 		return nil

@@ -3,7 +3,6 @@ package table
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -19,6 +18,17 @@ type WriterOptions struct {
 	// PartitionRefresh is how long the writer trusts what it knows of the log's
 	// partitions and limits. Zero means one minute.
 	PartitionRefresh time.Duration
+
+	// BeforeCommit listeners run in order before each batch is sent, and may add
+	// to its parameters. An error vetoes the whole write, as a [*VetoError].
+	BeforeCommit []func(context.Context, Commit) error
+	// AfterCommit listeners run in order once a batch's outcome is known, vetoed
+	// or not, and before the write returns. They hold no lock, so they may wait
+	// for a view or write again. A crash after the commit loses the call.
+	//
+	// Both kinds run on the writing goroutine. Under a [Pipeline] they run on one
+	// goroutine for each partition, and must not call that pipeline.
+	AfterCommit []func(context.Context, Commit)
 }
 
 // Writer writes to a table's log. It is safe for concurrent use, and needs no
@@ -125,21 +135,20 @@ func (w *Writer[V]) info(ctx context.Context) (*knownInfo, error) {
 	return known, nil
 }
 
-// append stores a batch, and returns the position after it.
-func (w *Writer[V]) append(ctx context.Context, info *knownInfo, partition int, records []log.Record, check log.Check) (log.EventID, log.Position, error) {
-	id, err := w.log.Append(ctx, partition, records, check)
-	if err != nil {
-		return id, log.Position{}, err
-	}
+// append stores a commit's batch, and settles the commit.
+func (w *Writer[V]) append(ctx context.Context, info *knownInfo, c *Commit, check log.Check) {
+	id, err := w.log.Append(ctx, c.Partition, c.Records, check)
 	// A write before the end that was seen went to a topic that has been made
 	// again. A view of the old one must not take its position as reached.
-	if info.end.Covers(id.Position()) {
+	if err == nil && info.end.Covers(id.Position()) {
 		w.known.Store(nil)
 		if info, err = w.info(ctx); err != nil {
-			return id, log.Position{}, fmt.Errorf("%w: the log was replaced or truncated: %w", log.ErrUnknownOutcome, err)
+			err = fmt.Errorf("%w: the log was replaced or truncated: %w", log.ErrUnknownOutcome, err)
 		}
 	}
-	return id, log.Start(info.ID).With(partition, id.Offset.Next(), ""), nil
+	if c.settle(err); err == nil {
+		c.ID, c.Position = id, log.Start(info.ID).With(c.Partition, id.Offset.Next(), "")
+	}
 }
 
 // later merges two positions, unless the second is of another, newer log.
@@ -171,50 +180,43 @@ func (w *Writer[V]) write(ctx context.Context, records []log.Record) (position l
 			return log.Position{}, err
 		}
 	}
-	return w.appendAll(ctx, info, batches)
+	commits := w.newCommits(ctx, batches)
+	w.commit(ctx, commits, func() {
+		var appends sync.WaitGroup
+		for i := range commits {
+			if i == len(commits)-1 {
+				w.append(ctx, info, &commits[i], nil)
+			} else {
+				appends.Go(func() { w.append(ctx, info, &commits[i], nil) })
+			}
+		}
+		appends.Wait()
+	})
+	return result(log.Start(info.ID), commits)
 }
 
-// appendAll appends to the partitions at once.
-func (w *Writer[V]) appendAll(ctx context.Context, info *knownInfo, batches map[int][]log.Record) (log.Position, error) {
-	var (
-		position = log.Start(info.ID)
-		appends  sync.WaitGroup
-		mu       sync.Mutex
-		stored   []int
-		failures []error
-	)
-	for partition, batch := range batches {
-		appendOne := func() {
-			_, after, err := w.append(ctx, info, partition, batch, nil)
-			mu.Lock()
-			defer mu.Unlock()
-			if err != nil {
-				failures = append(failures, err)
-				return
-			}
-			position, stored = later(position, after), append(stored, partition)
-		}
-		if len(batches) == 1 {
-			appendOne()
-		} else {
-			appends.Go(appendOne)
+// result sums up the commits of one write.
+func result(position log.Position, commits []Commit) (log.Position, error) {
+	var err error
+	for _, c := range commits {
+		// One failure tells the cause, unless another leaves the outcome open.
+		if c.Outcome == Stored {
+			position = later(position, c.Position)
+		} else if err == nil || c.Outcome == Unknown {
+			err = c.Err
 		}
 	}
-	appends.Wait()
-	if len(failures) == 0 {
+	if err == nil {
 		return position, nil
 	}
-	// One failure tells the cause, unless another leaves the outcome open.
-	err := failures[max(0, slices.IndexFunc(failures, func(err error) bool { return errors.Is(err, log.ErrUnknownOutcome) }))]
-	if len(stored) == 0 {
-		return log.Position{}, err
-	}
 	partial := &PartialError{Err: err}
-	for _, partition := range stored {
-		for _, r := range batches[partition] {
-			partial.Stored = append(partial.Stored, string(r.Key))
+	for _, c := range commits {
+		for i := 0; c.Outcome == Stored && i < len(c.Records); i++ {
+			partial.Stored = append(partial.Stored, string(c.Records[i].Key))
 		}
 	}
-	slices.Sort(partial.Stored)
+	if slices.Sort(partial.Stored); len(partial.Stored) == 0 {
+		return log.Position{}, err
+	}
 	return position, partial
 }

@@ -61,9 +61,10 @@ func (l *Loader) createSpill() (_ extsort.File, err error) {
 	return l.spill, err
 }
 
-// Finish writes the sorted rows with their state, whose counts it sets, and
-// makes the generation current and durable. The caller releases it.
-func (l *Loader) Finish(ctx context.Context, state *State) (*Generation, error) {
+// Finish writes the sorted rows with their state, whose counts it sets. It lets
+// complete add to the generation, which complete must then flush, and makes it
+// current and durable. The caller releases it.
+func (l *Loader) Finish(ctx context.Context, state *State, complete func(*Generation) error) (*Generation, error) {
 	ranges, err := l.Rows.Finish(ctx)
 	if err != nil {
 		return nil, err
@@ -86,6 +87,9 @@ func (l *Loader) Finish(ctx context.Context, state *State) (*Generation, error) 
 		return nil, err
 	}
 	g.state.Store(state)
+	if err := complete(g); err != nil {
+		return nil, err
+	}
 	if err := l.store.promote(g); err != nil {
 		return nil, writeError(err)
 	}

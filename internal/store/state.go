@@ -19,6 +19,8 @@ type Space byte
 const (
 	// Rows holds a cell under each row's key.
 	Rows Space = 'r'
+	// Derived holds the processors' state.
+	Derived Space = 'd'
 	// The state sorts after all else, so that a flush of nothing but a new
 	// position overlaps no table of rows.
 	stateSpace Space = 'z'

@@ -2,7 +2,9 @@ package store
 
 import (
 	"bytes"
+	"context"
 	"errors"
+	"iter"
 	"maps"
 	"slices"
 
@@ -15,6 +17,7 @@ type Txn struct {
 	generation *Generation
 	known      map[string]txnValue // by Pebble key
 	key        []byte
+	size       int
 }
 
 type txnValue struct {
@@ -68,6 +71,62 @@ func (t *Txn) Get(space Space, key string) ([]byte, error) {
 func (t *Txn) Set(space Space, key string, value []byte) {
 	t.key = space.key(t.key[:0], key)
 	t.known[string(t.key)] = txnValue{value, true}
+	t.size += len(t.key) + len(value)
+}
+
+// Size returns how many bytes have been set.
+func (t *Txn) Size() int { return t.size }
+
+// Scan is [Snapshot.Scan] with the changes made before the loop starts.
+func (t *Txn) Scan(ctx context.Context, space Space, b Bounds) iter.Seq2[Entry, error] {
+	return func(yield func(Entry, error) bool) {
+		snapshot, err := t.generation.Snapshot()
+		if err != nil {
+			yield(Entry{}, err)
+			return
+		}
+		defer snapshot.Close()
+		changes := t.changes(space, b)
+		for stored, err := range snapshot.Scan(ctx, space, b) {
+			if err != nil {
+				yield(Entry{}, err)
+				return
+			}
+			for ; len(changes) > 0 && b.compare(changes[0].Key, stored.Key) <= 0; changes = changes[1:] {
+				if c := changes[0]; bytes.Equal(c.Key, stored.Key) {
+					stored.Value = c.Value
+				} else if c.Value != nil && !yield(c, nil) {
+					return
+				}
+			}
+			if stored.Value != nil && !yield(stored, nil) {
+				return
+			}
+		}
+		for _, c := range changes {
+			if c.Value != nil && !yield(c, nil) {
+				return
+			}
+		}
+	}
+}
+
+// changes returns the changed entries within bounds, in the scan's order.
+func (t *Txn) changes(space Space, b Bounds) (changes []Entry) {
+	for key, v := range t.known {
+		if v.dirty && Space(key[0]) == space && key[1:] >= b.From && (b.To == "" || key[1:] < b.To) {
+			changes = append(changes, Entry{[]byte(key[1:]), v.value})
+		}
+	}
+	slices.SortFunc(changes, func(x, y Entry) int { return b.compare(x.Key, y.Key) })
+	return changes
+}
+
+func (b Bounds) compare(x, y []byte) int {
+	if b.Reverse {
+		return bytes.Compare(y, x)
+	}
+	return bytes.Compare(x, y)
 }
 
 // Commit makes the changes and the state visible at once. It sets the state's

@@ -1,0 +1,105 @@
+package table
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/tabled/tabled/internal/cell"
+	"github.com/tabled/tabled/log"
+)
+
+const (
+	defaultPageEvents = 1000
+	maxPageBytes      = 16 << 20
+)
+
+// Event is one record of the log. Its Version is its event ID.
+type Event[V any] struct {
+	Row[V]
+	// Deleted reports a tombstone.
+	Deleted bool
+}
+
+// EventPage is a stretch of one partition, with nothing left out but records
+// that have no key.
+type EventPage[V any] struct {
+	Events []Event[V]
+	// Next is the position after the page, where the next one starts.
+	Next log.Position
+	// Done reports that the page reaches the event that was asked for.
+	Done bool
+}
+
+// Events reads from the log a page of the events in through's partition, from a
+// position up to and including through. It is how a commit listener catches up
+// from the last event that it handled, whose [log.EventID.Position] is from.
+//
+// A page has at most limit events, or 1,000 if limit is zero, and stops after
+// 16 MiB. It ends early where compaction has removed events, and the call that
+// would pass them fails with [ErrCompacted].
+func (v *View[V]) Events(ctx context.Context, from log.Position, through log.EventID, limit int) (EventPage[V], error) {
+	if limit <= 0 {
+		limit = defaultPageEvents
+	}
+	lg, partition := v.engine.log, through.Partition
+	if from.Covers(through.Position()) {
+		return EventPage[V]{Next: from, Done: true}, nil
+	}
+	end, err := lg.End(ctx)
+	if err != nil {
+		return EventPage[V]{}, err
+	}
+	if id := from.LogID(); id != "" && id != end.LogID() {
+		return EventPage[V]{}, fmt.Errorf("%w: it is a position of another log", log.ErrStale)
+	}
+	if !end.Covers(through.Position()) {
+		if v.engine.condition.Load().info.ForgetsEnd && end.Offset(partition) == (log.Offset{}) {
+			return EventPage[V]{}, ErrCompacted
+		}
+		return EventPage[V]{}, fmt.Errorf("%w: the log has no event %v", log.ErrStale, through)
+	}
+
+	p := &pageReader[V]{view: v, through: through, limit: limit, page: EventPage[V]{Next: log.Start(end.LogID()).Merge(from)}}
+	switch err = lg.Read(ctx, p.page.Next, []int{partition}, p.add); {
+	case errors.Is(err, errLoaded), len(p.page.Events) > 0 && ctx.Err() == nil:
+		return p.page, nil // the next call meets the error again
+	case errors.Is(err, log.ErrStale) && !errors.Is(err, ErrCompacted):
+		return EventPage[V]{}, fmt.Errorf("%w: %w", ErrCompacted, err)
+	}
+	return EventPage[V]{}, err
+}
+
+type pageReader[V any] struct {
+	view    *View[V]
+	through log.EventID
+	limit   int
+	size    int
+	page    EventPage[V]
+}
+
+func (p *pageReader[V]) add(b *log.Batch) error {
+	if b.Compacted {
+		return ErrCompacted
+	}
+	checkpoint := p.page.Next.Checkpoint(b.Partition)
+	for i := range b.Records {
+		r := &b.Records[i]
+		if p.page.Done = r.Offset.Compare(p.through.Offset) > 0; p.page.Done || len(p.page.Events) == p.limit || p.size >= maxPageBytes {
+			return errLoaded
+		}
+		if key, c := appendCell(nil, b.Partition, r); key != nil {
+			row, err := p.view.row(string(key), c)
+			if err != nil {
+				return err
+			}
+			p.page.Events, p.size = append(p.page.Events, Event[V]{row, !cell.Cell(c).Live()}), p.size+len(key)+len(c)
+		}
+		p.page.Next = p.page.Next.With(b.Partition, r.Offset.Next(), checkpoint)
+	}
+	p.page.Next = p.page.Next.With(b.Partition, b.Next, b.Checkpoint)
+	if p.page.Done = p.page.Next.Covers(p.through.Position()); p.page.Done {
+		return errLoaded
+	}
+	return nil
+}
