@@ -71,6 +71,14 @@ type Compacter interface {
 	Compact(ctx context.Context) error
 }
 
+// Transactor is a [Log] whose conditional appends are off unless asked for,
+// since other consumers may show the batches that a check rejected.
+type Transactor interface {
+	// Transactional returns the same log with [Info.Conditional] set. Closing
+	// either closes both.
+	Transactional() Log
+}
+
 // CreateOptions shape a new log. The zero value gives one partition.
 type CreateOptions struct {
 	// Partitions is the number of partitions. Zero means 1.
