@@ -57,6 +57,14 @@ type Config struct {
 	// WriteTimeout is how long an append keeps trying while its partition has
 	// no leader or its outcome is unknown. Zero means 30 seconds.
 	WriteTimeout time.Duration
+	// Transactions allows conditional appends, each a Kafka transaction that is
+	// aborted if its check fails. Set it only if every consumer of the topic has
+	// isolation.level=read_committed: the others, Java's default among them, see
+	// rejected writes as if they were stored.
+	Transactions bool
+	// TransactionalIDPrefix starts every transactional ID, so that one prefixed
+	// ACL can allow them all. The rest of an ID is random. Empty means "tabled-".
+	TransactionalIDPrefix string
 	// TopicSettings are topic configs that [Create] sets in addition to its
 	// own, or in their place. An empty value leaves the broker's default.
 	TopicSettings map[string]string
