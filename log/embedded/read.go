@@ -113,7 +113,6 @@ func (r *reader) run(ctx context.Context) error {
 		}
 		switch {
 		case resumeAt > r.next:
-			r.noteGap()
 			err = r.deliver(ctx, nil, resumeAt)
 		case r.next < r.state.Active.Next:
 			err = r.deliverBuffered(ctx)
@@ -217,9 +216,6 @@ func (r *reader) deliverBuffered(ctx context.Context) error {
 		for len(records) > 0 && records[0].Offset.Int64() < r.next {
 			records = records[1:]
 		}
-		if int64(len(records)) != next-r.next {
-			r.noteGap()
-		}
 		if err := r.deliver(ctx, records, next); err != nil {
 			return err
 		}
@@ -239,11 +235,16 @@ func (r *reader) deliver(ctx context.Context, records []log.Record, next int64) 
 	if err := r.p.log.usable(ctx); err != nil {
 		return err
 	}
+	// Offsets are dense when they are written, so only compaction leaves a gap.
+	compacted := int64(len(records)) != next-r.next
+	if compacted {
+		r.noteGap()
+	}
 	end := r.state.Active.Next
 	r.next = next
 	r.batch = log.Batch{
 		Partition: r.p.number, Records: records, Next: log.OffsetAt(next), End: log.OffsetAt(end),
-		Checkpoint: r.token, Exact: next >= r.checkpoint.exactFrom,
+		Checkpoint: r.token, Exact: next >= r.checkpoint.exactFrom, Compacted: compacted,
 	}
 	if next == end {
 		r.batch.AsOf = r.asOf
