@@ -38,6 +38,23 @@ func (c Condition) String() string {
 	return c.version.String()
 }
 
+// MarshalText returns the form of [Condition.String].
+func (c Condition) MarshalText() ([]byte, error) { return []byte(c.String()), nil }
+
+// UnmarshalText reads the form of [Condition.String].
+func (c *Condition) UnmarshalText(text []byte) error {
+	if string(text) == IfAbsent().String() {
+		*c = IfAbsent()
+		return nil
+	}
+	version, err := log.ParseEventID(string(text))
+	if err != nil {
+		return fmt.Errorf("%w, or absent", err)
+	}
+	*c = IfVersion(version)
+	return nil
+}
+
 func conditionOf(c cell.Cell) Condition {
 	if !c.Live() {
 		return IfAbsent()

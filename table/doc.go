@@ -13,6 +13,10 @@
 // A [Writer] appends to the log. Every write returns a position, and
 // [View.WaitFor] makes a view, in any process, show that write.
 //
+// [Writer.PatchIf] and [Writer.Update] write only if nobody else has meanwhile.
+// [WriterOptions] has listeners before and after each commit, and a [Processor]
+// keeps state that is derived from the rows.
+//
 // [View.Watch] and [View.Listen] give the rows and then every change, with no
 // gap and no repeat between the two.
 //

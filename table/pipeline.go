@@ -185,9 +185,7 @@ func (p *Pipeline[V]) send(partition int, l *lane) {
 
 		var after log.Position
 		if err == nil {
-			commits := p.writer.newCommits(p.ctx, map[int][]log.Record{partition: batch.records})
-			p.writer.commit(p.ctx, commits, func() { p.writer.append(p.ctx, p.info, &commits[0], nil) })
-			after, err = commits[0].Position, commits[0].Err
+			after, err = p.commit(partition, batch.records)
 		}
 		if err == nil && after.LogID() != p.info.ID {
 			err = fmt.Errorf("%w: %q was deleted and made again meanwhile; write everything again", log.ErrUnknownOutcome, p.info.Name)
@@ -206,6 +204,22 @@ func (p *Pipeline[V]) send(partition int, l *lane) {
 		p.changed.Broadcast()
 		p.mu.Unlock()
 	}
+}
+
+// commit stores one batch. A listener's panic fails the pipeline, since no caller
+// could recover from it on this goroutine.
+func (p *Pipeline[V]) commit(partition int, records []log.Record) (after log.Position, err error) {
+	commits := p.writer.newCommits(p.ctx, map[int][]log.Record{partition: records})
+	c := &commits[0]
+	defer func() {
+		if cause := recover(); cause != nil && c.Outcome == Pending {
+			err = &VetoError{fmt.Errorf("it panicked: %v", cause)}
+		} else if cause != nil {
+			err = errors.Join(c.Err, fmt.Errorf("%w: a listener panicked after a commit: %v", log.ErrUnknownOutcome, cause))
+		}
+	}()
+	p.writer.commit(p.ctx, commits, func() { p.writer.append(p.ctx, p.info, c, nil) })
+	return c.Position, c.Err
 }
 
 func (b *pipelineBatch) add(r log.Record, size int) {

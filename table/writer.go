@@ -27,7 +27,8 @@ type WriterOptions struct {
 	// for a view or write again. A crash after the commit loses the call.
 	//
 	// Both kinds run on the writing goroutine. Under a [Pipeline] they run on one
-	// goroutine for each partition, and must not call that pipeline.
+	// goroutine for each partition, and must not call that pipeline. A panic there
+	// fails the pipeline.
 	AfterCommit []func(context.Context, Commit)
 }
 

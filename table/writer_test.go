@@ -1,6 +1,7 @@
 package table_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -117,5 +118,18 @@ func TestPositionNamesTheTopicThatWasWritten(t *testing.T) {
 	lg.Log = newLog(t, 1)
 	if position := must(w.Put(t.Context(), "e", "5")); position.LogID() != must(lg.Info(t.Context())).ID {
 		t.Error("the position names the deleted topic")
+	}
+}
+
+func TestAListenersPanicFailsAPipeline(t *testing.T) {
+	for want, opts := range map[error]table.WriterOptions{
+		log.ErrRefused:        {BeforeCommit: []func(context.Context, table.Commit) error{func(context.Context, table.Commit) error { panic("oops") }}},
+		log.ErrUnknownOutcome: {AfterCommit: []func(context.Context, table.Commit){func(context.Context, table.Commit) { panic("oops") }}},
+	} {
+		p := table.NewWriter(newLog(t, 1), table.String(), opts).Pipeline(t.Context())
+		check(t, p.Put("a", "1"))
+		if _, err := p.Close(); !errors.Is(err, want) {
+			t.Errorf("got %v, want %v", err, want)
+		}
 	}
 }
