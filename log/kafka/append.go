@@ -16,9 +16,10 @@ import (
 
 // producer is the state of idempotent writes.
 type producer struct {
-	mu    sync.Mutex
-	lanes map[int]*lane
-	first *identity // the first that the cluster gave, which every lane starts with
+	mu          sync.Mutex
+	lanes       map[int]*lane
+	transactors map[int]*transactor
+	first       *identity // the first that the cluster gave, which every lane starts with
 }
 
 type identity struct {
@@ -47,6 +48,17 @@ func (p *producer) lane(partition int) *lane {
 	}
 	return p.lanes[partition]
 }
+
+func (n *lane) take(ctx context.Context) error {
+	select {
+	case n.turn <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (n *lane) give() { <-n.turn }
 
 // fence starts a new epoch. Once the broker has a batch of it, it refuses any
 // older request that is still on its way, which would otherwise land out of
@@ -87,33 +99,41 @@ func (l *Log) identify(ctx context.Context, n *lane) error {
 
 // Append stores records as one batch, and returns the ID of the last. It
 // retries through lost connections and leader changes, and a retry is never
-// stored twice. Appends to one partition take turns. A check is refused.
+// stored twice. Appends to one partition take turns.
+//
+// A check needs [Config.Transactions]. It runs while the batch is in an open
+// transaction, which no reader passes, so it must not wait for anything beyond
+// the position that it is given. It has 10 seconds, and runs again if the
+// transaction is lost.
 func (l *Log) Append(ctx context.Context, partition int, records []log.Record, check log.Check) (log.EventID, error) {
+	return l.append(ctx, partition, records, check, l.cfg.Transactions)
+}
+
+func (l *Log) append(ctx context.Context, partition int, records []log.Record, check log.Check, transactions bool) (log.EventID, error) {
 	ctx, done := l.begin(ctx)
 	defer done()
-	if err := l.admit(ctx, partition, records, check); err != nil {
+	if check != nil && !transactions {
+		return log.EventID{}, l.explain(ctx, errNoTransactions(l.cfg.Topic))
+	}
+	if err := l.admit(ctx, partition, records); err != nil {
 		return log.EventID{}, l.explain(ctx, err)
 	}
-	n := l.producer.lane(partition)
-	select {
-	case n.turn <- struct{}{}:
-		defer func() { <-n.turn }()
-	case <-ctx.Done():
-		return log.EventID{}, l.explain(ctx, nil)
+	var (
+		base    int64
+		inDoubt bool
+		err     error
+	)
+	if check == nil {
+		base, inDoubt, err = l.appendPlain(ctx, partition, records)
+	} else {
+		base, inDoubt, err = l.appendIf(ctx, partition, records, check)
 	}
-
-	w := write{log: l, lane: n, partition: partition, records: records, encoded: scratch.Get().(*[]byte)}
-	defer scratch.Put(w.encoded)
-	base, err := w.run(ctx)
-	switch {
-	case err == nil:
-		n.sequence = int32((int64(n.sequence) + int64(len(records))) & math.MaxInt32)
+	if err == nil {
 		return log.EventID{Partition: partition, Offset: log.OffsetAt(base + int64(len(records)) - 1)}, nil
-	case !w.inDoubt:
-		return log.EventID{}, l.explain(ctx, err)
 	}
-	n.fence()
-	err = l.explain(ctx, err)
+	if err = l.explain(ctx, err); !inDoubt {
+		return log.EventID{}, err
+	}
 	if ctx.Err() == nil && !errors.Is(err, log.ErrClosed) {
 		// Unwrapped, lest the last attempt's refusal be taken for the outcome.
 		err = errors.New(err.Error())
@@ -121,13 +141,26 @@ func (l *Log) Append(ctx context.Context, partition int, records []log.Record, c
 	return log.EventID{}, fmt.Errorf("%w, so read the key before writing it again: %w", log.ErrUnknownOutcome, err)
 }
 
+// appendPlain returns the batch's base offset. inDoubt reports that it failed,
+// and may be stored all the same.
+func (l *Log) appendPlain(ctx context.Context, partition int, records []log.Record) (base int64, inDoubt bool, err error) {
+	n := l.producer.lane(partition)
+	if err := n.take(ctx); err != nil {
+		return 0, false, err
+	}
+	defer n.give()
+	w := write{log: l, lane: n, partition: partition, records: records}
+	base, err = w.run(ctx)
+	if inDoubt = err != nil && w.inDoubt; inDoubt {
+		n.fence()
+	}
+	return base, inDoubt, err
+}
+
 // admit returns why a write is refused without being tried.
-func (l *Log) admit(ctx context.Context, partition int, records []log.Record, check log.Check) error {
+func (l *Log) admit(ctx context.Context, partition int, records []log.Record) error {
 	if err := ctx.Err(); err != nil {
 		return err
-	}
-	if check != nil {
-		return fmt.Errorf("%w: the Kafka log takes no conditional writes; write without a condition", log.ErrRefused)
 	}
 	if err := l.acquaint(ctx); err != nil {
 		return err
@@ -150,20 +183,26 @@ func (l *Log) admit(ctx context.Context, partition int, records []log.Record, ch
 
 // write is one append, through all its attempts.
 type write struct {
-	log       *Log
-	lane      *lane
-	partition int
-	records   []log.Record
-	encoded   *[]byte
-	ready     bool // encoded holds the batch, under the lane's present sequence
-	inDoubt   bool // some attempt may have been stored, or may yet be
+	log         *Log
+	lane        *lane
+	transaction *string // the transactional ID, or nil
+	partition   int
+	records     []log.Record
+	encoded     *[]byte
+	ready       bool // encoded holds the batch, under the lane's present sequence
+	inDoubt     bool // some attempt may have been stored, or may yet be
 }
 
-// run returns the batch's base offset.
+// run returns the batch's base offset, and moves the lane past the batch.
 func (w *write) run(ctx context.Context) (int64, error) {
+	w.encoded = scratch.Get().(*[]byte)
+	defer scratch.Put(w.encoded)
 	cfg := &w.log.cfg
 	for wait, again := newBackoff(), false; ; again = true {
 		base, err := w.attempt(ctx, again)
+		if err == nil {
+			w.lane.sequence = int32((int64(w.lane.sequence) + int64(len(w.records))) & math.MaxInt32)
+		}
 		t := asTransient(err)
 		if t == nil {
 			return base, err
@@ -192,7 +231,7 @@ func (w *write) attempt(ctx context.Context, again bool) (int64, error) {
 		return 0, err
 	}
 	req, res := kmsg.NewPtrProduceRequest(), kmsg.NewPtrProduceResponse()
-	req.Acks = -1
+	req.Acks, req.TransactionID = -1, w.transaction
 	wait := min(l.cfg.Timeout, l.cfg.WriteTimeout)
 	req.TimeoutMillis = int32(min(wait.Milliseconds(), math.MaxInt32))
 	req.Topics = []kmsg.ProduceRequestTopic{{
@@ -221,12 +260,15 @@ func (w *write) encode(ctx context.Context) error {
 		return nil
 	}
 	n := w.lane
-	if err := w.log.identify(ctx, n); err != nil {
-		return err
+	if w.transaction == nil {
+		if err := w.log.identify(ctx, n); err != nil {
+			return err
+		}
 	}
 	opts := batch.Options{
 		Compression: codecs[w.log.cfg.Compression],
 		Idempotent:  true, ProducerID: n.id, ProducerEpoch: n.epoch, BaseSequence: n.sequence,
+		Transactional: w.transaction != nil,
 	}
 	data, err := batch.Append((*w.encoded)[:0], w.records, opts)
 	if err == nil && opts.Compression != batch.None && len(data) > w.log.settings.Load().maxMessageBytes {
@@ -250,7 +292,15 @@ func (w *write) rejected(answer *kmsg.ProduceResponseTopicPartition) error {
 		message = answer.ErrorRecords[0].ErrorMessage
 	}
 	err := brokerError(answer.ErrorCode, message, "write", topic)
-	switch code := kafkago.Error(answer.ErrorCode); code {
+	code := kafkago.Error(answer.ErrorCode)
+	if w.transaction != nil && endsTransaction(code) {
+		return fmt.Errorf("%w: %w", errAborted, err)
+	}
+	switch code {
+	case kafkago.TransactionalIDAuthorizationFailed:
+		return errTransactionDenied(w.log.cfg.TransactionalIDPrefix)
+	case kafkago.ConcurrentTransactions:
+		return transient("%w", err)
 	case kafkago.OutOfOrderSequenceNumber, kafkago.UnknownProducerId, kafkago.InvalidProducerEpoch:
 		// The broker has lost track of this producer, and so of its duplicates.
 		if w.inDoubt {

@@ -29,6 +29,9 @@ var spoken = map[kmsg.Key]versionRange{
 	kmsg.ApiVersions:          {0, 0},
 	kmsg.CreateTopics:         {4, 7}, // from 4, replication may be left to the broker
 	kmsg.InitProducerID:       {0, 4},
+	kmsg.FindCoordinator:      {1, 3}, // from 1, it finds that of transactions
+	kmsg.AddPartitionsToTxn:   {0, 3},
+	kmsg.EndTxn:               {0, 3}, // from 5, with Produce 12, the broker picks the epochs
 	kmsg.OffsetForLeaderEpoch: {2, 4},
 	kmsg.SASLHandshake:        {1, 1}, // from 1, the mechanism's messages go in requests
 	kmsg.SASLAuthenticate:     {0, 2},

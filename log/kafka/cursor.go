@@ -71,6 +71,7 @@ type cursor struct {
 	next      int64
 	end       int64
 	mark      checkpoint
+	skipped   bool // it has passed removed records since its last batch
 
 	stable, acknowledged chase
 
@@ -104,7 +105,7 @@ func (c *cursor) place(start, end int64) error {
 	case c.next < start && !c.holdsNothing():
 		return c.stale("the log now starts at %d, and the records between were deleted unread", start)
 	case c.next < start:
-		c.next, c.mark.epoch = start, noEpoch
+		c.next, c.mark.epoch, c.skipped = start, noEpoch, true
 	}
 	// An unclean election can shorten the log ahead of the reader.
 	c.end, c.mark.exactAt = end, min(c.mark.exactAt, end)
@@ -154,6 +155,7 @@ func (c *cursor) advance(f *fetched, w *walker, present retention, ask witness, 
 			}
 			// What is gone made way for a record below the stable end.
 			c.mark.exactAt = max(c.mark.exactAt, f.stableEnd)
+			c.skipped = true
 		}
 		if c.tallying {
 			c.held.add(s.records)
@@ -214,8 +216,10 @@ func (c *cursor) report(records []log.Record, present retention) *log.Batch {
 		Next:       log.OffsetAt(c.next),
 		Checkpoint: c.text,
 		Exact:      c.next >= c.mark.exactAt,
+		Compacted:  c.skipped,
 		End:        log.OffsetAt(max(c.end, c.next)),
 		AsOf:       c.acknowledged.reach(c.next),
 	}
+	c.skipped = false
 	return &c.batch
 }

@@ -90,6 +90,8 @@ func (p *pool) retry(ctx context.Context, try func(context.Context) error) error
 	}
 }
 
+const maxPause = 200 * time.Millisecond
+
 // backoff spaces the attempts of one call.
 type backoff struct {
 	start time.Time
@@ -101,7 +103,7 @@ func newBackoff() backoff { return backoff{start: time.Now()} }
 func (b *backoff) elapsed() time.Duration { return time.Since(b.start) }
 
 func (b *backoff) sleep(ctx context.Context) error {
-	b.pause = min(2*b.pause+2*time.Millisecond, 200*time.Millisecond)
+	b.pause = min(2*b.pause+2*time.Millisecond, maxPause)
 	return sleep(ctx, b.pause)
 }
 

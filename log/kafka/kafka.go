@@ -3,6 +3,7 @@
 // Reads are read-committed, join no consumer group, and end with
 // [log.ErrStale] rather than pass a tombstone that the cleaner may have
 // purged. Writes are idempotent and acknowledged by all in-sync replicas.
+// Conditional writes are transactions, and off unless asked for.
 // Nothing but [Create] makes a topic.
 package kafka
 
@@ -20,6 +21,7 @@ import (
 	"strconv"
 	"sync/atomic"
 	"time"
+	"unicode/utf8"
 
 	"github.com/tabled/tabled/internal/batch"
 	"github.com/tabled/tabled/internal/murmur2"
@@ -111,6 +113,9 @@ func (c Config) complete() (Config, error) {
 	if len(c.ClientID) > maxClientID {
 		return c, fmt.Errorf("the Kafka client ID has %d bytes; use at most %d", len(c.ClientID), maxClientID)
 	}
+	if len(c.TransactionalIDPrefix) > maxIDPrefix || !utf8.ValidString(c.TransactionalIDPrefix) {
+		return c, fmt.Errorf("%.40q is not a transactional ID prefix; use at most %d bytes of UTF-8", c.TransactionalIDPrefix, maxIDPrefix)
+	}
 	if c.SASL != nil {
 		if err := c.SASL.check(); err != nil {
 			return c, err
@@ -121,6 +126,7 @@ func (c Config) complete() (Config, error) {
 	c.TLS = c.TLS.Clone()
 	c.Brokers = slices.Clone(c.Brokers)
 	c.ClientID = cmp.Or(c.ClientID, "tabled")
+	c.TransactionalIDPrefix = cmp.Or(c.TransactionalIDPrefix, "tabled-")
 	c.Timeout = cmp.Or(c.Timeout, 5*time.Second)
 	c.WriteTimeout = cmp.Or(c.WriteTimeout, 30*time.Second)
 	if c.Dial == nil {
@@ -129,7 +135,10 @@ func (c Config) complete() (Config, error) {
 	return c, nil
 }
 
-const maxClientID = 255
+const (
+	maxClientID = 255
+	maxIDPrefix = 200
+)
 
 var hostPattern = regexp.MustCompile(`^[^@/\s]+$`)
 
@@ -224,6 +233,7 @@ func (l *Log) lastInfo() log.Info {
 		Partitions:     len(lay.leaders),
 		MaxBatchBytes:  set.maxMessageBytes - batch.HeaderSize,
 		RecordOverhead: recordOverhead,
+		Conditional:    l.cfg.Transactions,
 		Warnings:       slices.Clone(set.warnings),
 	}
 	if set.retention.assumedBy == 0 {
