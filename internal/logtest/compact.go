@@ -116,3 +116,57 @@ func compactMakesStale(t *testing.T, h Harness) {
 		f.restart()
 	}
 }
+
+func compactReportsGaps(t *testing.T, h Harness) {
+	f := newFixture(t, h, log.CreateOptions{})
+	// Whole batches go, the first among them, and the start, middle and end of others.
+	f.append(0, put("a", "1"))
+	f.append(0, put("a", "2"), put("keep1", "1"))
+	f.append(0, put("keep2", "1"), put("a", "3"), put("keep3", "1"))
+	f.append(0, put("keep4", "1"), put("a", "4"))
+	f.append(0, put("keep5", "1"))
+	f.append(0, put("a", "5"))
+	f.append(0, put("a", "6"))
+	whole := f.all()
+	f.wantNoGap("before compaction", whole)
+
+	h.Compact(t, f.Log)
+	for seen := range len(whole) {
+		from := whole[:seen].position(t, f.info().ID)
+		at := from.Offset(0)
+		for _, b := range f.catchUp(from) {
+			for _, r := range whole.records(0) {
+				passed := r.Offset.Compare(at) >= 0 && r.Offset.Compare(b.Next) < 0
+				given := slices.ContainsFunc(b.Records, func(got log.Record) bool { return got.Offset == r.Offset })
+				if passed && !given && !b.Compacted {
+					t.Errorf("the batch from %v to %v leaves out %s, and does not say so", at, b.Next, describe(r))
+				}
+			}
+			at = b.Next
+		}
+	}
+
+	from := f.all().position(t, f.info().ID)
+	f.append(0, put("b", "1"))
+	f.wantNoGap("past the compacted part", f.catchUp(from))
+}
+
+func compactRejectedIsNoGap(t *testing.T, h Harness) {
+	f := newConditionalFixture(t, h)
+	f.appendRejected(put("a", "1"))
+	f.appendIf(put("b", "1"))
+	f.appendRejected(put("c", "1"), put("d", "1"))
+	f.appendIf(put("e", "1"))
+	got := f.all()
+	f.wantRecords(got, 0, "b=1", "e=1")
+	f.wantNoGap("with no compaction", got)
+}
+
+func (f *fixture) wantNoGap(when string, got batches) {
+	f.t.Helper()
+	for _, b := range got {
+		if b.Compacted {
+			f.t.Errorf("%s the batch up to %v is called compacted", when, b.Next)
+		}
+	}
+}

@@ -65,6 +65,9 @@ func Run(t *testing.T, h Harness) {
 		{"Append/SurvivesARestart", appendSurvivesRestart},
 		{"Check/DecidesOrIsRefused", checkDecides},
 		{"Check/NothingComesBetween", checkExcludes},
+		{"Check/CanReadAllThatIsAhead", checkCanRead},
+		{"Check/CancelledStoresNothingAndBlocksNoOne", checkCancelled},
+		{"Check/RejectedBatchDisplacesNothingInCompaction", checkLoserStaysOut},
 
 		{"Read/StartsAtItsPosition", readFromPosition},
 		{"Read/ResumesFromAnyBatch", readResumes},
@@ -80,6 +83,8 @@ func Run(t *testing.T, h Harness) {
 
 		{"Compact/KeepsTheLatestAndSaysWhenExact", compactKeepsLatest},
 		{"Compact/MissedTombstoneIsStale", compactMakesStale},
+		{"Compact/EveryGapIsReported", compactReportsGaps},
+		{"Compact/RejectedBatchIsNoGap", compactRejectedIsNoGap},
 
 		{"Close/EndsCallsInProgress", closeEndsReads},
 		{"Close/LaterCallsGetErrClosed", closeIsFinal},

@@ -45,6 +45,8 @@ func Scenarios(t *testing.T, b Backend) {
 		"Watch/O18ResumeAroundADelete":       resumeAroundADelete(false),
 		"Watch/O18ResumeAroundAPurgedDelete": resumeAroundADelete(true),
 		"Watch/BadListenersHarmNoOne":        badListeners,
+
+		"Events/PagesHaveNoSilentGap": pagesHaveNoSilentGap,
 	}
 	if b.Grow != nil {
 		cases["Fold/GrownPartitions"] = grownPartitions
