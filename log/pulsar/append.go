@@ -18,7 +18,13 @@ const schemaLifetime = time.Second
 //
 // It returns [log.ErrRefused] for an empty value, a key that is missing, empty
 // or not UTF-8, a header that is repeated, nil or not UTF-8, a time before 1970,
-// a value that may not fit the topic's schema, and any check.
+// and a value that may not fit the topic's schema.
+//
+// With a check it takes the partition as an exclusive producer, in turn with
+// other processes, and leaves a message with no key and no value that Read
+// skips. Any other producer that stays connected for [Config.WriteTimeout] makes
+// it fail with [log.ErrUnavailable]. If the partition is lost before the entry
+// is sent, it is taken again, and the check runs again.
 //
 // An entry is sent once. If the connection drops, the topic moves to another
 // broker or ctx ends between that and the receipt, the error is
@@ -30,13 +36,13 @@ func (l *Log) Append(ctx context.Context, partition int, records []log.Record, c
 		return log.EventID{}, err
 	}
 	defer done()
-	if check != nil {
-		return log.EventID{}, fmt.Errorf("%w: conditional writes are not supported on Pulsar; write without a condition", log.ErrRefused)
-	}
 	if err := l.validate(ctx, partition, records); err != nil {
 		return log.EventID{}, err
 	}
 	w := &write{partition: partition}
+	if check != nil {
+		w.checks, w.verdicts = make(chan log.Position), make(chan bool, 1)
+	}
 	for _, r := range records {
 		w.size += log.Info{RecordOverhead: recordOverhead}.Size(r)
 	}
@@ -52,27 +58,46 @@ func (l *Log) Append(ctx context.Context, partition int, records []log.Record, c
 	// the lane until its fate is known, so the work may outlast this call.
 	finished := make(chan struct{})
 	l.calls.Go(func() {
-		defer lane.release(l)
-		defer close(finished)
 		w.last, w.err = l.deliver(ctx, lane, w)
+		close(finished)
+		lane.release(l, w.err == nil)
 	})
-	select {
-	case <-finished:
-	case <-ctx.Done():
-		cause := l.explain(ctx, ctx.Err())
-		if w.settle() {
-			return log.EventID{}, cause
-		}
-		select {
-		case <-finished:
-		default:
-			return log.EventID{}, fmt.Errorf("%w: it was sent to topic %q, and the call ended before the receipt: %w", log.ErrUnknownOutcome, l.cfg.Topic, cause)
-		}
-	}
-	if w.err != nil {
-		return log.EventID{}, w.err
+	if err := l.attend(ctx, w, check, finished); err != nil {
+		return log.EventID{}, err
 	}
 	return log.EventID{Partition: partition, Offset: w.last}, nil
+}
+
+// attend returns the outcome of w. Meanwhile it runs the check when asked, so
+// that the check never outlasts the caller's call.
+func (l *Log) attend(ctx context.Context, w *write, check log.Check, finished <-chan struct{}) error {
+	for ctx.Err() == nil {
+		select {
+		case before := <-w.checks:
+			err := l.runCheck(ctx, check, before)
+			if w.verdicts <- err == nil; err != nil {
+				return err
+			}
+		case <-finished:
+			if ctx.Err() == nil {
+				return w.err
+			}
+		case <-ctx.Done():
+		}
+	}
+	cause := l.explain(ctx, ctx.Err())
+	if w.settle() {
+		if obstacle := w.obstacle.Load(); obstacle != nil {
+			return fmt.Errorf("%w: %s", cause, *obstacle)
+		}
+		return cause
+	}
+	select {
+	case <-finished:
+		return w.err
+	default:
+		return fmt.Errorf("%w: it was sent to topic %q, and the call ended before the receipt: %w", log.ErrUnknownOutcome, l.cfg.Topic, cause)
+	}
 }
 
 // validate refuses nothing on old knowledge: partitions may have been added, or
@@ -94,10 +119,18 @@ type write struct {
 	messages  []pulsar.ProducerMessage
 	size      int
 	settled   atomic.Bool
+	obstacle  atomic.Pointer[string] // the other producers that it waits for, or nil
+
+	// The caller answers each position with whether its check passed there.
+	// Both are nil without a check.
+	checks   chan log.Position
+	verdicts chan bool
 
 	last log.Offset
 	err  error
 }
+
+func (w *write) conditional() bool { return w.checks != nil }
 
 // settle is true for the first caller only, who thus decides whether the entry
 // is sent or given up.
@@ -106,14 +139,17 @@ func (w *write) settle() bool { return w.settled.CompareAndSwap(false, true) }
 // deliver retries all that comes before the send, and then sends once.
 func (l *Log) deliver(ctx context.Context, lane *lane, w *write) (log.Offset, error) {
 	var staged *stagedEntry
+	deadline := time.Now().Add(l.cfg.WriteTimeout)
+	if w.conditional() {
+		lane.turns.contended = time.Now()
+	}
 	err := keepTrying(ctx, l.cfg.WriteTimeout, func() (err error) {
-		// This has had its own patience, so an outage fails a write as soon as it does a read.
-		if err := l.prepare(ctx, lane, w); err != nil {
-			return finalError{err}
+		if err := l.takeTurn(ctx, lane, w, deadline); err != nil {
+			return err
 		}
-		if lane.producer == nil {
-			if lane.producer, err = l.openProducer(lane, len(w.messages), pulsar.ProducerAccessModeShared); err != nil {
-				return l.explainAction(ctx, err, "write to")
+		if w.conditional() {
+			if err := l.pass(ctx, lane, w); err != nil {
+				return err
 			}
 		}
 		if staged, err = lane.producer.stage(w.messages); err != nil {
@@ -128,7 +164,11 @@ func (l *Log) deliver(ctx context.Context, lane *lane, w *write) (log.Offset, er
 		lane.retire()
 		return log.Offset{}, l.explain(ctx, ctx.Err())
 	}
+	checked := lane.producer.end
 	last, err := staged.send(l.cfg.WriteTimeout)
+	if err == nil && w.conditional() && intruded(checked, last) {
+		err = fmt.Errorf("%w: the broker let another entry in between the check and the write; read to find out what it replaced", log.ErrUnknownOutcome)
+	}
 	if err != nil {
 		lane.producer.spoil(err)
 		return log.Offset{}, fmt.Errorf("topic %q: %w", l.cfg.Topic, err)
@@ -139,7 +179,7 @@ func (l *Log) deliver(ctx context.Context, lane *lane, w *write) (log.Offset, er
 // prepare checks w against the topic as it is, and leaves the lane with a
 // producer that can take w, or with none.
 func (l *Log) prepare(ctx context.Context, lane *lane, w *write) error {
-	if p := lane.producer; p != nil && (p.spoiled() || p.capacity < len(w.messages)) {
+	if p := lane.producer; p != nil && (p.spoiled() || p.capacity < len(w.messages) || w.conditional() && !p.exclusive) {
 		lane.retire()
 	}
 	if lane.producer == nil || time.Since(lane.schemaRead) > schemaLifetime {
@@ -175,6 +215,6 @@ func (l *Log) prepare(ctx context.Context, lane *lane, w *write) error {
 	if room := batchRoom(meta.maxMessageBytes); w.size > room {
 		return fmt.Errorf("%w: the write takes %d bytes and the broker now holds at most %d in one batch; write less at once", log.ErrTooLarge, w.size, room)
 	}
-	lane.topic = layout.topics[w.partition]
+	lane.logID, lane.topic = layout.id, layout.topics[w.partition]
 	return nil
 }

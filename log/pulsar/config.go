@@ -57,9 +57,9 @@ type Config struct {
 	// Timeout is how long a broker may be silent, and how long a call keeps
 	// trying, before [log.ErrUnavailable]. Zero means 5 seconds.
 	Timeout time.Duration
-	// WriteTimeout is how long an append waits for a broker to take on its
-	// partition, and then for the receipt. It also bounds [Create]. Zero means
-	// 30 seconds.
+	// WriteTimeout is how long an append waits for each of these: a broker to
+	// take on its partition and other producers to give way, its check, and the
+	// receipt. It also bounds [Create]. Zero means 30 seconds.
 	WriteTimeout time.Duration
 
 	// CompactionThreshold is how many uncompacted bytes in a partition make

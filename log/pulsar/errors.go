@@ -50,9 +50,6 @@ func (c *credentials) brokerError(name, message, action string) error {
 	case "InvalidTopicName", "NotAllowedError":
 		return fmt.Errorf("%w: Pulsar does not allow this client to %s (%.200q)", log.ErrRefused, action, message)
 	}
-	if strings.Contains(message, "exclusive producer") {
-		return fmt.Errorf("%w: cannot %s while another producer holds it exclusively; stop that one (%.300q)", log.ErrUnavailable, action, message)
-	}
 	return fmt.Errorf("%w: cannot %s at present (%.400q)", log.ErrUnavailable, action, message)
 }
 

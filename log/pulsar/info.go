@@ -28,7 +28,7 @@ func (l *Log) Info(ctx context.Context) (log.Info, error) {
 		return log.Info{}, l.explain(ctx, err)
 	}
 	layout := l.topic.topology(meta.partitions)
-	info := log.Info{ID: layout.id, Name: l.cfg.Topic, Partitions: len(layout.topics), RecordOverhead: recordOverhead, ForgetsEnd: true}
+	info := log.Info{ID: layout.id, Name: l.cfg.Topic, Partitions: len(layout.topics), RecordOverhead: recordOverhead, Conditional: true, ForgetsEnd: true}
 
 	set, err := l.loadPolicies(ctx)
 	switch {

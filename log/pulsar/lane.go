@@ -51,10 +51,12 @@ func (s *laneSet) close() {
 type lane struct {
 	turn chan struct{} // guards the rest
 
+	logID      string
 	topic      string
 	producer   *producer // nil when there is none
 	schema     topicSchema
 	schemaRead time.Time
+	turns      turns
 	idle       *time.Timer
 }
 
@@ -67,14 +69,21 @@ func (n *lane) acquire(ctx context.Context) error {
 	}
 }
 
-func (n *lane) release(l *Log) {
+// release ends an append, which may have stored its entry.
+func (n *lane) release(l *Log, stored bool) {
 	if n.producer != nil && n.producer.spoiled() {
 		n.retire()
 	}
-	if n.idle == nil {
-		n.idle = time.AfterFunc(producerIdle, func() { n.expire(l) })
-	} else {
-		n.idle.Reset(producerIdle)
+	if n.producer != nil {
+		switch keep := n.turns.keep(time.Now(), n.producer.exclusive, stored); {
+		case keep == 0:
+			n.retire()
+			n.turns.ended = time.Now()
+		case n.idle == nil:
+			n.idle = time.AfterFunc(keep, func() { n.expire(l) })
+		default:
+			n.idle.Reset(keep)
+		}
 	}
 	<-n.turn
 }

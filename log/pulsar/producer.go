@@ -17,8 +17,12 @@ import (
 // producer writes whole entries to one partition, over one connection. It never
 // reconnects, since the client would then send again what may be stored.
 type producer struct {
-	client   pulsar.Producer
-	capacity int // the most messages in an entry
+	client    pulsar.Producer
+	capacity  int // the most messages in an entry
+	exclusive bool
+	// end is the offset after its last entry, or zero. For an exclusive producer
+	// that is the end of the partition.
+	end log.Offset
 
 	usable context.Context // ends with the connection, the Log or a failed send
 	spoil  context.CancelCauseFunc
@@ -31,10 +35,14 @@ var (
 
 // openProducer connects to the lane's partition, under its schema, for entries
 // of at least the given number of messages.
-func (l *Log) openProducer(lane *lane, messages int, mode pulsar.ProducerAccessMode) (*producer, error) {
+func (l *Log) openProducer(lane *lane, messages int, exclusive bool) (*producer, error) {
 	const never = 100 * 365 * 24 * time.Hour
 	// The client allocates its queues in full, so they start small.
-	p := &producer{capacity: max(2*messages, 1024)}
+	p := &producer{capacity: max(2*messages, 1024), exclusive: exclusive}
+	mode := pulsar.ProducerAccessModeShared
+	if exclusive {
+		mode = pulsar.ProducerAccessModeExclusive
+	}
 	p.usable, p.spoil = context.WithCancelCause(l.life)
 	var err error
 	p.client, err = l.client.CreateProducer(pulsar.ProducerOptions{
@@ -129,7 +137,9 @@ func (e *stagedEntry) send(timeout time.Duration) (log.Offset, error) {
 	case e.waiting == 0 && e.last.EntryID() < 0:
 		return log.Offset{}, fmt.Errorf("%w: the broker took the write for a duplicate, and dropped it; try again", log.ErrUnavailable)
 	case e.waiting == 0 && e.first.LedgerID() == e.last.LedgerID() && e.first.EntryID() == e.last.EntryID():
-		return log.OffsetOf(e.last.LedgerID(), e.last.EntryID(), int64(e.last.BatchIdx())), nil
+		last := log.OffsetOf(e.last.LedgerID(), e.last.EntryID(), int64(e.last.BatchIdx()))
+		e.producer.end = last.Next()
+		return last, nil
 	case e.waiting == 0:
 		return log.Offset{}, fmt.Errorf("%w: it was split over several entries, since the broker's maxMessageSize has shrunk; write it again", log.ErrUnknownOutcome)
 	}

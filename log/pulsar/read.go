@@ -31,6 +31,10 @@ var errMoved = fmt.Errorf("%w: the broker keeps trimming the topic; raise its re
 // encrypted or otherwise beyond the client ends the read with [log.ErrFormat].
 // A position without a checkpoint, such as an event ID's, is stale once the
 // broker has trimmed its entry.
+//
+// [log.Batch.Compacted] is set throughout the compacted view and at its end.
+// Without the admin URL it is also set where a read from the start begins, since
+// nothing then tells whether the oldest entry was the first.
 func (l *Log) Read(ctx context.Context, from log.Position, partitions []int, fn func(*log.Batch) error) error {
 	ctx, done, err := l.enter(ctx)
 	if err != nil {
@@ -106,6 +110,7 @@ func (l *Log) placeCursors(ctx context.Context, from log.Position, partitions []
 			return nil, fmt.Errorf("%w: topic %q has partitions 0 to %d, not %d", log.ErrNotFound, l.cfg.Topic, len(top.topics)-1, partition)
 		}
 		c := &cursor{log: l, fn: fn, logID: top.id, partition: partition, topic: top.topics[partition], window: fullWindow, next: from.Offset(partition)}
+		c.told = c.next
 		if c.mark, err = parseCheckpoint(from.Checkpoint(partition), top.id, c.next); err != nil {
 			return nil, fmt.Errorf("%s: %w", c.topic, err)
 		}
@@ -126,6 +131,10 @@ type cursor struct {
 	topic     string
 	wake      chan struct{}
 	window    int
+
+	// holed reports that records may be missing after told, the last batch's Next.
+	holed bool
+	told  log.Offset
 
 	next   log.Offset
 	mark   checkpoint
@@ -182,6 +191,9 @@ func (c *cursor) deliver(records []log.Record, asOf time.Time) error {
 	c.end, c.served = laterOffset(c.end, c.next), true
 	c.batch = log.Batch{
 		Partition: c.partition, Records: records, Next: c.next, Checkpoint: c.mark.String(), Exact: c.mark.exact, End: c.end, AsOf: asOf,
+	}
+	if c.next != c.told {
+		c.batch.Compacted, c.holed, c.told = c.holed, false, c.next
 	}
 	if err := c.fn(&c.batch); err != nil {
 		return callbackError{err}

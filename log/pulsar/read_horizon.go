@@ -22,18 +22,22 @@ type ledgers struct {
 	last      entryID // the last entry stored, which outlives a trim but not an unload
 	horizon   entryID // everything through it is compacted
 	compacted int64   // the ledger that holds the compacted view, or -1
+	// origin is the first entry that the partition ever had, or will have. It is
+	// noEntry if that may be gone.
+	origin entryID
 }
 
 // ledgerState knows nothing if the admin API is absent, or will not say, or
 // with an error.
 func (l *Log) ledgerState(ctx context.Context, topic string) (ledgers, error) {
-	state := ledgers{last: noEntry, horizon: noEntry, compacted: -1}
+	state := ledgers{last: noEntry, horizon: noEntry, compacted: -1, origin: noEntry}
 	if l.admin == nil {
 		return state, nil
 	}
 	var stats struct {
 		LastConfirmedEntry string
 		CompactedLedger    struct{ LedgerID int64 }
+		Ledgers            []struct{ LedgerID, Entries int64 }
 		Cursors            map[string]struct{ MarkDeletePosition string }
 	}
 	stats.CompactedLedger.LedgerID = -1
@@ -46,6 +50,12 @@ func (l *Log) ledgerState(ctx context.Context, topic string) (ledgers, error) {
 	state.known, state.last, state.compacted = true, parseEntryID(stats.LastConfirmedEntry), stats.CompactedLedger.LedgerID
 	if state.compacted >= 0 {
 		state.horizon = parseEntryID(stats.Cursors["__compaction"].MarkDeletePosition)
+	} else if _, kept := stats.Cursors["__compaction"]; kept { // which holds all that is not compacted
+		for _, ledger := range stats.Ledgers {
+			if state.origin = (entryID{ledger.LedgerID, 0}); ledger.Entries > 0 {
+				break
+			}
+		}
 	}
 	return state, nil
 }

@@ -71,6 +71,7 @@ func (c *cursor) load(ctx context.Context) error {
 	if err := c.scan(ctx, limit); errors.Is(err, errUnsealed) {
 		// The raw log may still hold all that the cursor has yet to read.
 		c.mark.anchor, c.mark.stamp = lastBefore(c.next), c.mark.seal.stamp
+		c.holed = false
 		return nil
 	} else if err != nil {
 		return err
@@ -78,6 +79,7 @@ func (c *cursor) load(ctx context.Context) error {
 	if c.mark.anchor, c.mark.stamp = cut.id, cut.stamp; cut.id == horizon {
 		c.next = laterOffset(c.next, cut.end)
 	}
+	c.holed = cut.id != state.origin && cut.end != c.told
 	return nil
 }
 
@@ -108,6 +110,7 @@ func (c *cursor) loadTrimmed(ctx context.Context) error {
 	// The scan's traffic was read as it came, so it kept nothing waiting.
 	t.confirmed.traffic = c.log.readers.traffic.Load()
 	c.mark.seal.ledger, c.served = state.compacted, true
+	c.holed = state.origin == noEntry
 	return t.follow(ctx)
 }
 
@@ -153,7 +156,7 @@ func (c *cursor) scan(ctx context.Context, limit entryID) error {
 				return false, errUnsealed
 			}
 			seen.add(e)
-			held, c.mark.seal, c.next = seen, seen, e.end()
+			held, c.mark.seal, c.next, c.holed = seen, seen, e.end(), true
 			return e.id.following() != limit, c.deliver(e.records, time.Time{})
 		})
 	}

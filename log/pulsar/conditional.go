@@ -1,0 +1,80 @@
+package pulsar
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/apache/pulsar-client-go/pulsar"
+
+	"github.com/tabled/tabled/log"
+)
+
+// errRejected ends the delivery of a write whose caller has the check's error.
+var errRejected = fmt.Errorf("%w: the check failed", log.ErrRefused)
+
+// pass returns nil if w's check passes at the end of the partition, which the
+// lane holds exclusively.
+func (l *Log) pass(ctx context.Context, lane *lane, w *write) error {
+	p := lane.producer
+	if p.end == (log.Offset{}) {
+		if err := p.sendBarrier(l); err != nil {
+			lane.retire()
+			return l.explainAction(ctx, err, "write to")
+		}
+	}
+	select {
+	case w.checks <- log.Start(lane.logID).With(w.partition, p.end, ""):
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	select {
+	case passed := <-w.verdicts:
+		if !passed {
+			return errRejected
+		}
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// sendBarrier finds the partition's end by writing there. Asking the broker
+// would not do: an earlier producer's entries may be stored after its answer.
+//
+// A barrier has no key and a null value, so that tables and the compactor drop
+// it, and no schema tries to decode it.
+func (p *producer) sendBarrier(l *Log) error {
+	staged, err := p.stage([]pulsar.ProducerMessage{{}})
+	if err != nil {
+		return err
+	}
+	if _, err = staged.send(l.cfg.WriteTimeout); errors.Is(err, log.ErrUnknownOutcome) {
+		// It is only the barrier whose outcome is unknown.
+		return fmt.Errorf("%w: the broker did not confirm the end of topic %q, and the write was not sent; check that it is running", log.ErrUnavailable, l.cfg.Topic)
+	}
+	return err
+}
+
+// runCheck limits the time for which a check keeps other processes out.
+func (l *Log) runCheck(ctx context.Context, check log.Check, before log.Position) error {
+	limited, cancel := context.WithTimeout(ctx, l.cfg.WriteTimeout)
+	defer cancel()
+	err := check(limited, before)
+	switch {
+	case err == nil || limited.Err() == nil:
+		return err
+	case l.life.Err() != nil:
+		return l.errClosed()
+	case ctx.Err() == nil:
+		return fmt.Errorf("%w: the condition of a write to topic %q was not decided in %v; try again: %w", log.ErrUnavailable, l.cfg.Topic, l.cfg.WriteTimeout, err)
+	}
+	return err
+}
+
+// intruded reports whether an entry is known to lie between the end that was
+// checked and the offset that was then written.
+func intruded(checked, written log.Offset) bool {
+	before, at := entryAt(checked), entryAt(written)
+	return at != before.following() && (at.ledger == before.ledger || at.entry > 0)
+}

@@ -1,0 +1,130 @@
+package pulsar
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"time"
+
+	"github.com/tabled/tabled/log"
+)
+
+// A broker does not tell a producer that another wants its partition, and its
+// own queue for that (WaitForExclusive) can hang, or admit a waiter that has
+// left. So processes that may be in each other's way take turns by the clock.
+const (
+	// A refused producer asks again after a random pause between these.
+	minKnock, maxKnock = 10 * time.Millisecond, 50 * time.Millisecond
+	// After a turn the partition is left free until every waiter has asked.
+	standBack = maxKnock + 10*time.Millisecond
+
+	// A turn ends with the first write that is stored after turnLength, and
+	// with any append after maxTurnLength.
+	turnLength    = 250 * time.Millisecond
+	maxTurnLength = time.Second
+	// It also ends when unused for turnIdle, or for retryIdle after a failed
+	// check. A waiter's condition is out of date when its turn comes, so it would
+	// never succeed unless its retry fell in the same turn.
+	turnIdle  = 50 * time.Millisecond
+	retryIdle = 250 * time.Millisecond
+
+	// contentionLife is how long plain writes take turns too, after a sign of
+	// conditional ones.
+	contentionLife = 5 * time.Second
+	// A waiter asks who is in its way this often.
+	askWhoEvery = time.Second
+)
+
+// turns is what a lane knows of its share of the partition.
+type turns struct {
+	began     time.Time // when the producer connected
+	ended     time.Time // when a turn was last given up
+	contended time.Time // the last sign of conditional writes
+}
+
+// keep returns how long a producer may stay unused after an append, or zero if
+// its turn is over.
+func (t turns) keep(now time.Time, exclusive, stored bool) time.Duration {
+	switch held := now.Sub(t.began); {
+	case !exclusive && now.Sub(t.contended) > contentionLife:
+		return producerIdle
+	case held > maxTurnLength, stored && held > turnLength:
+		return 0
+	case stored:
+		return turnIdle
+	}
+	return retryIdle
+}
+
+// takeTurn gives the lane a producer that can take w, and waits for those of
+// other processes until the deadline.
+func (l *Log) takeTurn(ctx context.Context, lane *lane, w *write, deadline time.Time) error {
+	pause, askedWho, who := time.Until(lane.turns.ended.Add(standBack)), time.Now(), ""
+	for ; ; pause = minKnock + rand.N(maxKnock-minKnock) {
+		if pause > 0 {
+			if err := waitOut(ctx, pause); err != nil {
+				return err
+			}
+		}
+		// This has had its own patience, so an outage fails a write as soon as it does a read.
+		if err := l.prepare(ctx, lane, w); err != nil {
+			return finalError{err}
+		} else if lane.producer != nil {
+			return nil
+		}
+		var err error
+		lane.producer, err = l.openProducer(lane, len(w.messages), w.conditional())
+		now, obstacle := time.Now(), obstacleIn(err)
+		if obstacle == "" {
+			lane.turns.began = now
+			w.obstacle.Store(nil)
+			return l.explainAction(ctx, err, "write to")
+		}
+		lane.turns.contended = now
+		late := now.After(deadline)
+		if late || now.Sub(askedWho) > askWhoEvery {
+			askedWho, who = now, l.nameProducers(ctx, lane.topic)
+		}
+		obstacle = fmt.Sprintf("cannot write to topic %q while %s%s", lane.topic, obstacle, who)
+		if w.obstacle.Store(&obstacle); late {
+			return finalError{fmt.Errorf("%w: %s", log.ErrUnavailable, obstacle)}
+		}
+	}
+}
+
+// obstacleIn returns the cause and the cure if err is a broker's refusal of a
+// producer on account of another, and otherwise nothing.
+func obstacleIn(err error) string {
+	switch {
+	case err == nil:
+		return ""
+	case strings.Contains(err.Error(), "exclusive producer"):
+		return "another producer holds it exclusively; stop that one"
+	case strings.Contains(err.Error(), "ProducerFenced:"):
+		return "other producers are connected, since a conditional write needs it alone; stop them, or make their writes conditional"
+	}
+	return ""
+}
+
+// nameProducers returns a remark on who is connected to a partition.
+func (l *Log) nameProducers(ctx context.Context, topic string) string {
+	const maxNamed = 5
+	if l.admin == nil {
+		return " (pulsar-admin topics stats names them, as this error does with the admin URL)"
+	}
+	var stats struct {
+		Publishers []struct{ ProducerName, Address string }
+	}
+	if l.admin.getJSON(ctx, topic, "stats", &stats) != nil || len(stats.Publishers) == 0 {
+		return ""
+	}
+	var names []string
+	for _, p := range stats.Publishers[:min(len(stats.Publishers), maxNamed)] {
+		names = append(names, fmt.Sprintf("%.100q at %.60q", p.ProducerName, strings.TrimPrefix(p.Address, "/")))
+	}
+	if more := len(stats.Publishers) - len(names); more > 0 {
+		names = append(names, fmt.Sprint(more, " more"))
+	}
+	return " (connected: " + strings.Join(names, ", ") + ")"
+}
