@@ -25,6 +25,7 @@ func kafkaHarness(k *broker.Kafka) logtest.Harness {
 		Create: func(t *testing.T, opts log.CreateOptions) func() log.Log {
 			t.Helper()
 			cfg := createHeldTopic(t, k, opts)
+			cfg.Transactions = true
 			return func() log.Log {
 				lg, err := kafka.Open(t.Context(), cfg)
 				if err != nil {

@@ -419,26 +419,32 @@ func TestKafkaLogO1PurgedTombstone(t *testing.T) {
 	})
 }
 
-// produceFaults breaks the produce requests of the connections that it dials.
-type produceFaults struct {
-	loseResponses atomic.Int32 // how many more
+// requestFaults breaks one kind of request on the connections that it dials.
+type requestFaults struct {
+	key           kmsg.Key
+	beforeNext    atomic.Pointer[func()] // runs once, on the sender's goroutine
+	loseResponses atomic.Int32           // how many more
 	holdNext      atomic.Bool
+	hangUp        bool        // on a held request, instead of staying silent
 	held          chan func() // sends the held request, and waits for its answer
 }
 
-func (f *produceFaults) dial(ctx context.Context, network, address string) (net.Conn, error) {
+func (f *requestFaults) dial(ctx context.Context, network, address string) (net.Conn, error) {
 	c, err := new(net.Dialer).DialContext(ctx, network, address)
 	return &faultyConn{Conn: c, faults: f}, err
 }
 
 type faultyConn struct {
 	net.Conn
-	faults *produceFaults
+	faults *requestFaults
 }
 
 func (c *faultyConn) Write(data []byte) (int, error) {
-	if kmsg.Key(binary.BigEndian.Uint16(data[4:])) != kmsg.Produce {
+	if kmsg.Key(binary.BigEndian.Uint16(data[4:])) != c.faults.key {
 		return c.Conn.Write(data)
+	}
+	if before := c.faults.beforeNext.Swap(nil); before != nil {
+		(*before)()
 	}
 	deliver := func(c net.Conn, data []byte) {
 		_, _ = c.Write(data)
@@ -453,6 +459,9 @@ func (c *faultyConn) Write(data []byte) (int, error) {
 				deliver(late, request)
 			}
 		}
+		if c.faults.hangUp {
+			_ = c.Close()
+		}
 	case c.faults.loseResponses.Add(-1) >= 0:
 		deliver(c.Conn, data)
 	default:
@@ -463,7 +472,7 @@ func (c *faultyConn) Write(data []byte) (int, error) {
 
 func TestKafkaLogRetriesNeitherDoubleNorReorder(t *testing.T) {
 	t.Parallel()
-	faults := &produceFaults{held: make(chan func(), 1)}
+	faults := &requestFaults{key: kmsg.Produce, held: make(chan func(), 1)}
 	k := newKafkaTopic(t, sharedKafka(t), log.CreateOptions{}).reopen(func(cfg *kafka.Config) { cfg.Dial = faults.dial })
 	for i, value := range []string{"k=1", "k=2"} {
 		faults.loseResponses.Store(2)

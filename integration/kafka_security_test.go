@@ -62,6 +62,7 @@ func TestKafkaSecurity(t *testing.T) {
 	t.Run("mechanisms", k.testMechanisms)
 	t.Run("failures", k.testFailures)
 	t.Run("read-only", k.testReadOnly)
+	t.Run("transactions", k.testTransactions)
 	t.Run("expiry", k.testExpiry)
 	t.Run("flags", k.testFlags)
 	t.Run("properties", k.testProperties)

@@ -69,6 +69,7 @@ type partition struct {
 	cursor  *cursor
 	records []string
 	last    log.Batch
+	gaps    []int64 // the Next of each batch that was marked compacted
 }
 
 func newPartition(t *testing.T, end int64) *partition {
@@ -121,7 +122,9 @@ func (p *partition) respond(batches ...[]byte) error {
 		for _, r := range b.Records {
 			p.records = append(p.records, fmt.Sprintf("%s=%s", r.Key, r.Value))
 		}
-		p.last = *b
+		if p.last = *b; b.Compacted {
+			p.gaps = append(p.gaps, b.Next.Int64())
+		}
 		return nil
 	})
 }
@@ -261,6 +264,29 @@ func TestExactness(t *testing.T) {
 	p.grow(9)
 	step(false, p.plain(3, 3, "3:c=1"))
 	step(true, p.plain(4, 4, "4:d=1"))
+}
+
+func TestCompactedMarksEachGapOnce(t *testing.T) {
+	p := newPartition(t, 16)
+	if err := p.cursor.place(2, 16); err != nil {
+		t.Fatal(err)
+	}
+	p.feed.next = 2
+	p.aborted = []abortedTransaction{{ProducerID: 1, FirstOffset: 3}}
+	p.serve(
+		p.plain(2, 2, "2:a=1"), // after the log's start
+		p.inTransaction(1, 3, "a=2"), p.marker(1, 4, 0), p.inTransaction(1, 5, "b=1"), p.marker(1, 6, 1),
+		p.plain(7, 8, "7:c=1"), // thinned
+		p.plain(9, 9, "9:d=1"),
+		p.marker(1, 11, 1), // after a removed batch
+		p.plain(12, 13),    // emptied
+	)
+	p.serve()
+	p.serve() // the tail is gone
+	p.serve()
+	if want := []int64{3, 9, 12, 14, 16}; !slices.Equal(p.gaps, want) {
+		t.Errorf("the batches up to %v are marked, want %v", p.gaps, want)
+	}
 }
 
 func TestStaleness(t *testing.T) {

@@ -38,12 +38,30 @@ func TestBadConfig(t *testing.T) {
 		"2 of 2":          func(c *Config) { c.Brokers = append(c.Brokers, "user:secret@broker:9092") },
 		"topic name":      func(c *Config) { c.Topic = "a b" },
 		"compression":     func(c *Config) { c.Compression = "zip" },
+		"ID prefix":       func(c *Config) { c.TransactionalIDPrefix = strings.Repeat("p", 201) },
+		"UTF-8":           func(c *Config) { c.TransactionalIDPrefix = "\xff" },
 		"negative":        func(c *Config) { c.Timeout = -1 },
 	} {
 		cfg := served(silent)
 		change(&cfg)
 		if _, err := Open(t.Context(), cfg); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret") {
 			t.Errorf("got %v, want an error about %q", err, want)
+		}
+	}
+}
+
+func TestConditionalRefusalSaysWhy(t *testing.T) {
+	cfg := served(silent)
+	cfg.Lazy = true
+	lg, err := Open(t.Context(), cfg)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer lg.Close()
+	_, err = lg.Append(t.Context(), 0, []log.Record{{Key: []byte("k")}}, func(context.Context, log.Position) error { return nil })
+	for _, want := range []string{"read_committed", "Config.Transactions", "?transactions=on"} {
+		if !errors.Is(err, log.ErrRefused) || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want a refusal that names %s", err, want)
 		}
 	}
 }
