@@ -159,6 +159,19 @@ func (s *sharedTable[V]) wePatch(ctx context.Context, keys ...string) {
 	}
 }
 
+// weLeaveBarriers ends each partition with what a rejected conditional write leaves.
+func (s *sharedTable[V]) weLeaveBarriers(ctx context.Context) {
+	s.t.Helper()
+	info, err := s.log.Info(ctx)
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	for partition := range info.Partitions {
+		_, err := s.log.Append(ctx, partition, []log.Record{{Key: []byte("rejected")}}, failingCheck)
+		wantPulsarError(s.t, err, errPulsarVeto, "")
+	}
+}
+
 func (s *sharedTable[V]) openView(ctx context.Context) *table.View[V] {
 	s.t.Helper()
 	view, err := table.Open(ctx, s.log, s.codec, table.Options{})
@@ -226,6 +239,7 @@ func agreeOn[V any](codec table.Codec[V], value func(int) V) func(*testing.T, *b
 
 		s.javaWrites("b", "-alone")
 		s.wePatch(ctx, "-a", "c")
+		s.weLeaveBarriers(ctx)
 		s.checkBoth(ctx, "with a tail after compaction")
 		s.checkOurs(ctx, "after tailing it all", tailing)
 
