@@ -17,6 +17,7 @@ import (
 	"github.com/tabled/tabled/integration/internal/broker"
 	"github.com/tabled/tabled/integration/internal/jvm"
 	"github.com/tabled/tabled/integration/internal/product"
+	"github.com/tabled/tabled/internal/linear"
 )
 
 // suite is what the tests share, and TestMain releases or reports.
@@ -27,6 +28,7 @@ var suite struct {
 }
 
 func TestMain(m *testing.M) {
+	linear.ServeIfChild(openLinearLogs)
 	suite.skipped = map[string][]string{}
 	m.Run()
 	for _, cleanup := range slices.Backward(suite.cleanups) {

@@ -47,6 +47,8 @@ func Scenarios(t *testing.T, b Backend) {
 		"Watch/BadListenersHarmNoOne":        badListeners,
 
 		"Events/PagesHaveNoSilentGap": pagesHaveNoSilentGap,
+
+		"Linearizable/O16FirstStateHasOneWinner": firstStateHasOneWinner,
 	}
 	if b.Grow != nil {
 		cases["Fold/GrownPartitions"] = grownPartitions
