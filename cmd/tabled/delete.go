@@ -1,9 +1,16 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/tabled/tabled/table"
+)
 
 func (a *app) deleteCommand() *cobra.Command {
-	var keys keyFlag
+	var (
+		keys      keyFlag
+		condition conditionFlag
+	)
 	cmd := &cobra.Command{
 		Use:     "delete TABLE KEY",
 		Short:   "Delete a key, and print the position",
@@ -14,17 +21,10 @@ func (a *app) deleteCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			writer, err := a.catalog.Writer(cmd.Context(), args[0])
-			if err != nil {
-				return err
-			}
-			position, err := writer.Delete(cmd.Context(), key)
-			if err != nil {
-				return err
-			}
-			return a.printLine(position.String())
+			return a.write(cmd.Context(), args[0], table.Patch[[]byte]{Delete: []string{key}}, condition.on(key))
 		},
 	}
 	keys.register(cmd)
+	condition.register(cmd)
 	return cmd
 }

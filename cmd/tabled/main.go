@@ -2,7 +2,8 @@
 // in a directory, on Kafka or on Pulsar. Run "tabled help" for the commands.
 //
 // Data goes to standard output, and progress and errors to standard error. The
-// exit status is 0 for success, 1 for an absent key and 2 for any other error.
+// exit status is 0 for success, 1 for an absent key or a failed condition, and 2
+// for any other error.
 package main
 
 import (
@@ -12,12 +13,14 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+
+	"github.com/tabled/tabled/table"
 )
 
 const (
-	exitOK     = 0
-	exitAbsent = 1
-	exitError  = 2
+	exitOK    = 0
+	exitNo    = 1 // an absent key, or a failed condition
+	exitError = 2
 )
 
 var (
@@ -58,8 +61,8 @@ func run(ctx context.Context, a *app, args []string) int {
 		return exitOK
 	}
 	_, _ = fmt.Fprintln(a.stderr, "tabled:", printable(withoutCredentials(err.Error())))
-	if errors.Is(err, errAbsent) {
-		return exitAbsent
+	if errors.Is(err, errAbsent) || errors.Is(err, table.ErrConflict) {
+		return exitNo
 	}
 	return exitError
 }

@@ -24,15 +24,7 @@ func (a *app) patchCommand() *cobra.Command {
 			if err != nil {
 				return fmt.Errorf("bad patch: %w\n"+`a patch looks like '{"a":"1","b":null}'`, err)
 			}
-			writer, err := a.catalog.Writer(cmd.Context(), args[0])
-			if err != nil {
-				return err
-			}
-			position, err := writer.Patch(cmd.Context(), patch)
-			if err != nil {
-				return err
-			}
-			return a.printLine(position.String())
+			return a.write(cmd.Context(), args[0], patch, nil)
 		},
 	}
 }

@@ -19,6 +19,7 @@ type app struct {
 	stdin, stdout, stderr *os.File
 
 	where    string
+	state    stateFlags
 	views    viewFlags
 	security backend.Security
 	catalog  catalog.Catalog
@@ -32,7 +33,8 @@ func (a *app) rootCommand() *cobra.Command {
 directory, on Kafka or on Pulsar.
 
 Every flag can also be set in the environment: --log as TABLED_LOG, and so on.
-The exit status is 0 for success, 1 for an absent key and 2 for any other error.`,
+The exit status is 0 for success, 1 for an absent key or a failed condition, and
+2 for any other error.`,
 		Example: `  tabled put users 42 alice
   tabled get users 42
   tabled --log kafka://localhost:9092 watch users`,
@@ -43,7 +45,7 @@ The exit status is 0 for success, 1 for an absent key and 2 for any other error.
 				return err
 			}
 			if !cmd.Flags().Changed("log") {
-				if a.where, err = backend.Default(a.where, a.security); err != nil {
+				if a.where, err = backend.Default(a.security); err != nil {
 					return err
 				}
 			}
@@ -51,7 +53,7 @@ The exit status is 0 for success, 1 for an absent key and 2 for any other error.
 			if err != nil {
 				return err
 			}
-			a.catalog, err = backend.Open(a.where, views, a.security)
+			a.catalog, err = backend.Open(a.where, a.state.localDir, catalog.Options{Views: views, StateTable: a.state.table}, a.security)
 			return err
 		},
 	}
@@ -67,13 +69,13 @@ The exit status is 0 for success, 1 for an absent key and 2 for any other error.
 		return fmt.Errorf("%w\nusage: %s", err, cmd.UseLine())
 	})
 	flags := root.PersistentFlags()
-	flags.StringVar(&a.where, "log", "./tabled-data", "`WHERE` the tables are: a directory, kafka://host:port[,host:port], or pulsar://host:port[/tenant/namespace][?admin=http://host:port]")
+	flags.StringVar(&a.where, "log", backend.DefaultDirectory, "`WHERE` the tables are: a directory, kafka://host:port[,host:port], or pulsar://host:port[/tenant/namespace][?admin=http://host:port]")
 	a.views.register(flags)
 	root.AddCommand(
 		a.createCommand(), a.tablesCommand(),
 		a.putCommand(), a.deleteCommand(), a.patchCommand(),
 		a.getCommand(), a.scanCommand(), a.countCommand(), a.watchCommand(),
-		a.importCommand(), a.exportCommand(), a.compactCommand(), a.statusCommand(),
+		a.importCommand(), a.exportCommand(), a.compactCommand(), a.statusCommand(), a.stateCommand(),
 		a.securityTopic(flags),
 	)
 	return root

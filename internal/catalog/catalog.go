@@ -11,6 +11,7 @@ import (
 	"regexp"
 
 	"github.com/tabled/tabled/log"
+	"github.com/tabled/tabled/statestore"
 	"github.com/tabled/tabled/table"
 )
 
@@ -29,6 +30,8 @@ type Catalog interface {
 	Writer(ctx context.Context, name string) (Writer, error)
 	// Compact compacts a table's log, or says why it cannot.
 	Compact(ctx context.Context, name string) error
+	// States returns the component state of one scope, without touching it.
+	States(scope statestore.Scope) States
 	// Close releases every table, and removes temporary state.
 	Close() error
 }
@@ -47,9 +50,8 @@ type Reader interface {
 
 // Writer writes to one table. Its methods are those of [table.Writer].
 type Writer interface {
-	Put(ctx context.Context, key string, value []byte) (log.Position, error)
-	Delete(ctx context.Context, key string) (log.Position, error)
 	Patch(ctx context.Context, patch table.Patch[[]byte]) (log.Position, error)
+	PatchIf(ctx context.Context, patch table.Patch[[]byte], conditions map[string]table.Condition) (log.Position, error)
 	Pipeline(ctx context.Context) Pipeline
 }
 
@@ -58,6 +60,25 @@ type Pipeline interface {
 	Append(record log.Record) error
 	Close() (log.Position, error)
 	Stored() int64
+}
+
+// States is component state in one scope. Its methods are those of package
+// [statestore].
+type States interface {
+	Components(ctx context.Context) ([]string, error)
+	Get(ctx context.Context, component string) (statestore.State, error)
+	// Write returns the version that the state then has.
+	Write(ctx context.Context, component string, w StateWrite) (int64, error)
+}
+
+// StateWrite is one write of a component's state.
+type StateWrite struct {
+	Op statestore.Op
+	// Values are for [statestore.OpSet], and Patch is for [statestore.OpPatch].
+	Values map[string]string
+	Patch  statestore.Patch
+	// IfVersion, unless nil, is the version that the state must have.
+	IfVersion *int64
 }
 
 var namePattern = regexp.MustCompile(`^[A-Za-z0-9._-]{1,249}$`)

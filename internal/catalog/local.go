@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/tabled/tabled/log"
+	"github.com/tabled/tabled/statestore"
 	"github.com/tabled/tabled/table"
 )
 
@@ -23,17 +24,31 @@ type Backend interface {
 	// Open opens a log, or fails with [log.ErrNotFound]. A backend may make a
 	// missing log only if forWriting is set.
 	Open(ctx context.Context, name string, forWriting bool) (log.Log, error)
+	// MakesOnWrite reports whether Open does make one.
+	MakesOnWrite() bool
 	// CompactAdvice says how to get a log compacted that is no [log.Compacter].
 	CompactAdvice(name string) string
 	// Close is called after every log is closed.
 	Close() error
 }
 
+// Options configure a [Local].
+type Options struct {
+	// Views are the options of every view. Each persists under Views.Dir, in a
+	// directory of its table's name. If that is empty, views are temporary.
+	Views table.Options
+	// StateTable is the table that holds the cluster's component state.
+	StateTable string
+	// LocalState, unless nil, holds this node's. The catalog owns it.
+	LocalState Backend
+}
+
 // Local is a [Catalog] whose views run in this process. It opens each log and
 // each view once, when it is first needed.
 type Local struct {
 	backend Backend
-	opts    table.Options
+	opts    Options
+	states  map[statestore.Scope]*states
 
 	mu      sync.Mutex
 	closed  bool
@@ -42,11 +57,14 @@ type Local struct {
 	views   map[string]*table.View[[]byte]
 }
 
-// NewLocal returns the catalog of a backend, which it then owns. A table's
-// view has the given options, and persists under opts.Dir in a directory of the
-// table's name. If that is empty, views are temporary.
-func NewLocal(backend Backend, opts table.Options) *Local {
-	return &Local{backend: backend, opts: opts, logs: map[string]log.Log{}, views: map[string]*table.View[[]byte]{}}
+// NewLocal returns the catalog of a backend, which it then owns.
+func NewLocal(backend Backend, opts Options) *Local {
+	l := &Local{backend: backend, opts: opts, logs: map[string]log.Log{}, views: map[string]*table.View[[]byte]{}}
+	l.states = map[statestore.Scope]*states{statestore.Cluster: newStates(l, statestore.Cluster, opts.StateTable)}
+	if opts.LocalState != nil {
+		l.states[statestore.Local] = newStates(NewLocal(opts.LocalState, Options{}), statestore.Local, localStateTable)
+	}
+	return l
 }
 
 // Tables implements [Catalog].
@@ -76,6 +94,14 @@ func (l *Local) Create(ctx context.Context, name string, opts log.CreateOptions)
 
 // Reader implements [Catalog].
 func (l *Local) Reader(ctx context.Context, name string) (Reader, error) {
+	view, err := l.view(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	return reader{view}, nil
+}
+
+func (l *Local) view(ctx context.Context, name string) (*table.View[[]byte], error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	lg, err := l.logLocked(ctx, name, false)
@@ -83,20 +109,20 @@ func (l *Local) Reader(ctx context.Context, name string) (Reader, error) {
 		return nil, err
 	}
 	if view := l.views[name]; view != nil {
-		return reader{view}, nil
+		return view, nil
 	}
 	root, err := l.viewRootLocked()
 	if err != nil {
 		return nil, err
 	}
-	opts := l.opts
+	opts := l.opts.Views
 	opts.Dir = filepath.Join(root, name)
 	view, err := table.Start(ctx, lg, table.Bytes(), opts)
 	if err != nil {
 		return nil, err
 	}
 	l.views[name] = view
-	return reader{view}, nil
+	return view, nil
 }
 
 // Writer implements [Catalog].
@@ -105,7 +131,7 @@ func (l *Local) Writer(ctx context.Context, name string) (Writer, error) {
 	if err != nil {
 		return nil, err
 	}
-	return writer{table.NewWriter(lg, table.Bytes(), table.WriterOptions{})}, nil
+	return writer{table.NewWriter(lg, table.Bytes(), table.WriterOptions{}), l, name}, nil
 }
 
 // Compact implements [Catalog].
@@ -124,13 +150,18 @@ func (l *Local) Compact(ctx context.Context, name string) error {
 
 // Close implements [Catalog]. It may be called more than once.
 func (l *Local) Close() error {
+	var errs []error
+	for _, s := range l.states {
+		if errs = append(errs, s.close()); s.home != l {
+			errs = append(errs, s.home.Close())
+		}
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.closed {
 		return nil
 	}
 	l.closed = true
-	var errs []error
 	for _, view := range l.views {
 		errs = append(errs, view.Close())
 	}
@@ -174,8 +205,8 @@ func (l *Local) logLocked(ctx context.Context, name string, forWriting bool) (lo
 // viewRootLocked puts even temporary views on disk, since a table may be larger
 // than memory.
 func (l *Local) viewRootLocked() (string, error) {
-	if l.opts.Dir != "" {
-		return l.opts.Dir, nil
+	if l.opts.Views.Dir != "" {
+		return l.opts.Views.Dir, nil
 	}
 	if l.tempDir == "" {
 		dir, err := os.MkdirTemp("", "tabled-")
@@ -187,6 +218,18 @@ func (l *Local) viewRootLocked() (string, error) {
 	return l.tempDir, nil
 }
 
-type writer struct{ *table.Writer[[]byte] }
+type writer struct {
+	*table.Writer[[]byte]
+	catalog *Local
+	name    string
+}
+
+func (w writer) PatchIf(ctx context.Context, patch table.Patch[[]byte], conditions map[string]table.Condition) (log.Position, error) {
+	view, err := w.catalog.view(ctx, w.name)
+	if err != nil {
+		return log.Position{}, err
+	}
+	return w.Writer.PatchIf(ctx, view, patch, conditions)
+}
 
 func (w writer) Pipeline(ctx context.Context) Pipeline { return w.Writer.Pipeline(ctx) }

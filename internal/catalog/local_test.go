@@ -37,14 +37,14 @@ func TestLocalSharesALogAndRemovesTemporaryState(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	tables := catalog.NewLocal(broker{dir: logs}, table.Options{})
+	tables := catalog.NewLocal(broker{dir: logs}, catalog.Options{})
 	defer tables.Close()
 	for _, value := range []string{"1", "2"} {
 		reader, err := tables.Reader(ctx, "t")
 		must(err)
 		writer, err := tables.Writer(ctx, "t")
 		must(err)
-		position, err := writer.Put(ctx, "a", []byte(value))
+		position, err := writer.Patch(ctx, table.Patch[[]byte]{Set: map[string][]byte{"a": []byte(value)}})
 		must(err)
 		must(reader.Ready(ctx))
 		must(reader.WaitFor(ctx, position))
@@ -77,3 +77,5 @@ func TestCheckName(t *testing.T) {
 		}
 	}
 }
+
+func (broker) MakesOnWrite() bool { return false }

@@ -12,7 +12,6 @@ import (
 	"strings"
 
 	"github.com/tabled/tabled/internal/catalog"
-	"github.com/tabled/tabled/table"
 )
 
 var (
@@ -21,8 +20,11 @@ var (
 	addressPattern = regexp.MustCompile(`^((.*:.*@)?[\w.-]+:\d+(,|$)|(?i:kafka|pulsar(\+ssl)?|https?):)`)
 )
 
+// DefaultDirectory holds the tables when nothing says otherwise.
+const DefaultDirectory = "./tabled-data"
+
 // Default returns where the tables are when --log does not say.
-func Default(directory string, security Security) (string, error) {
+func Default(security Security) (string, error) {
 	switch {
 	case security.KafkaConfig != "":
 		return "kafka://", nil
@@ -30,16 +32,19 @@ func Default(directory string, security Security) (string, error) {
 		// Whoever gives credentials does not mean to write to a local directory.
 		return "", errors.New("security settings are given, but no broker; give --log too")
 	}
-	return directory, nil
+	return DefaultDirectory, nil
 }
 
 // Open returns the catalog at where, a directory or a URL, without touching
-// it. Views persist under views.Dir, or in the backend's usual place if that is
-// empty. No error repeats a URL, which may hold a secret.
-func Open(where string, views table.Options, security Security) (catalog.Catalog, error) {
+// it. Views persist in the backend's usual place unless opts names another.
+// Local component state is in localState, or else in the directory of the
+// tables, which for a broker is the default one. No error repeats a URL, which
+// may hold a secret.
+func Open(where, localState string, opts catalog.Options, security Security) (catalog.Catalog, error) {
 	if err := security.check(); err != nil {
 		return nil, err
 	}
+	opts.LocalState = &directory{root: cmp.Or(localState, filepath.Join(DefaultDirectory, localStateDir))}
 	if match := urlPattern.FindStringSubmatch(where); match != nil {
 		switch scheme := strings.ToLower(match[1]); scheme {
 		case "kafka":
@@ -47,15 +52,15 @@ func Open(where string, views table.Options, security Security) (catalog.Catalog
 			if err != nil {
 				return nil, err
 			}
-			cluster.base.Lazy = views.StartOffline
-			return catalog.NewLocal(cluster, views), nil
+			cluster.base.Lazy = opts.Views.StartOffline
+			return catalog.NewLocal(cluster, opts), nil
 		case "pulsar", "pulsar+ssl":
 			namespace, err := openPulsar(scheme, where[len(match[0]):], security)
 			if err != nil {
 				return nil, err
 			}
-			namespace.base.Lazy = views.StartOffline
-			return catalog.NewLocal(namespace, views), nil
+			namespace.base.Lazy = opts.Views.StartOffline
+			return catalog.NewLocal(namespace, opts), nil
 		default:
 			return nil, fmt.Errorf("--log: %s:// is not supported; give a directory, kafka://host:port or pulsar://host:port", scheme)
 		}
@@ -66,6 +71,7 @@ func Open(where string, views table.Options, security Security) (catalog.Catalog
 	if _, err := os.Stat(where); err != nil && addressPattern.MatchString(where) {
 		return nil, errors.New("--log looks like an address; write kafka://host:port or pulsar://host:port for a broker, or start a directory's name with \"./\"")
 	}
-	views.Dir = cmp.Or(views.Dir, filepath.Join(where, viewsDir))
-	return catalog.NewLocal(&directory{root: where}, views), nil
+	opts.Views.Dir = cmp.Or(opts.Views.Dir, filepath.Join(where, viewsDir))
+	opts.LocalState = &directory{root: cmp.Or(localState, filepath.Join(where, localStateDir))}
+	return catalog.NewLocal(&directory{root: where}, opts), nil
 }

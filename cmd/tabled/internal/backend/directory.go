@@ -14,10 +14,11 @@ import (
 	"github.com/tabled/tabled/log/embedded"
 )
 
-// What a root holds. Each has a directory for each table.
+// What a root holds.
 const (
-	logsDir  = "logs"
-	viewsDir = "views"
+	logsDir       = "logs"  // a directory for each table
+	viewsDir      = "views" // the same
+	localStateDir = "local" // a root of its own
 )
 
 // directory is a root of embedded logs. It locks the root at the first use of
@@ -61,6 +62,8 @@ func (d *directory) Open(ctx context.Context, name string, forWriting bool) (log
 	}
 	return lg, nil
 }
+
+func (d *directory) MakesOnWrite() bool { return true }
 
 // CompactAdvice is empty, since an embedded log compacts on demand.
 func (d *directory) CompactAdvice(string) string { return "" }

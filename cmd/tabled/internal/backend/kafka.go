@@ -54,6 +54,8 @@ func openKafka(address string, security Security) (kafkaCluster, error) {
 
 func kafkaParameters(cfg *kafka.Config) parameters {
 	return parameters{
+		"transactions":            onOrOff(&cfg.Transactions),
+		"transactional-id-prefix": func(value string) error { cfg.TransactionalIDPrefix = value; return nil },
 		"tombstone-retention": func(value string) (err error) {
 			if cfg.TombstoneRetention, err = time.ParseDuration(value); err != nil || cfg.TombstoneRetention < time.Millisecond {
 				return errors.New("not a time of 1ms or more, such as 24h")
@@ -124,6 +126,8 @@ func (c kafkaCluster) Open(ctx context.Context, name string, _ bool) (log.Log, e
 	}
 	return lg, nil
 }
+
+func (c kafkaCluster) MakesOnWrite() bool { return false }
 
 func (c kafkaCluster) CompactAdvice(name string) string {
 	return fmt.Sprintf(`Kafka's cleaner runs by itself, as the topic's settings say:

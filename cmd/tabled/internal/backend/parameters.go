@@ -22,7 +22,7 @@ func (p parameters) parse(query string) error {
 		read := p[name]
 		switch {
 		case read == nil:
-			return fmt.Errorf("the URL takes only the parameters %s", strings.Join(slices.Sorted(maps.Keys(p)), " and "))
+			return fmt.Errorf("the URL takes only the parameters %s", strings.Join(slices.Sorted(maps.Keys(p)), ", "))
 		case len(given[name]) > 1:
 			return fmt.Errorf("the URL has %s twice", name)
 		}

@@ -120,6 +120,8 @@ func (n *pulsarNamespace) warnOfCreation(ctx context.Context, lg log.Log) error 
 	return err
 }
 
+func (n *pulsarNamespace) MakesOnWrite() bool { return false }
+
 // CompactAdvice is never asked for, since a Pulsar log is a [log.Compacter].
 func (n *pulsarNamespace) CompactAdvice(string) string { return "" }
 
