@@ -69,15 +69,15 @@ func TestTheStoredFormat(t *testing.T) {
 		return store()
 	}
 	c := open(t, statestore.Config{Cluster: lg}).Component("a/b")
-	must(c.Set(ctx, cluster, values{"": "", "é/\xff:% ": "v"}))
+	must(c.Set(ctx, cluster, values{"": "", "é/\xff: %": "v"}))
 	check(t, c.Remove(ctx, cluster))
 	want := []string{
 		`tabled-state {"format":1,"partitions":2}`,
 		`a%2Fb/: =`,
-		`a%2Fb/:%C3%A9%2F%FF:%25%20 =v`,
+		`a%2Fb/:%C3%A9%2F%FF:%20%25 =v`,
 		`a%2Fb/ {"format":1,"version":0,"keys":2,"bytes":36}`,
 		`a%2Fb/: `,
-		`a%2Fb/:%C3%A9%2F%FF:%25%20 `,
+		`a%2Fb/:%C3%A9%2F%FF:%20%25 `,
 		`a%2Fb/ {"format":1,"version":0,"keys":0,"bytes":0,"removed":true}`,
 	}
 	if !slices.Equal(got, want) {

@@ -150,15 +150,15 @@ func (m meddler) Replace(ctx context.Context, name string, version int64, v valu
 
 func TestThePatchLoop(t *testing.T) {
 	m, tries := newMemory(), 0
-	var meddle func() error
+	meddle := func() error {
+		if tries > 2 {
+			return nil
+		}
+		m.put("c", values{"theirs": "1"})
+		return m.expect("c", unset)
+	}
 	c := open(t, statestore.Config{LocalProvider: meddler{m, func() error { tries++; return meddle() }}}).Component("c")
 
-	meddle = func() error {
-		if tries <= 2 {
-			m.put("c", values{"theirs": "1"})
-		}
-		return nil
-	}
 	must(c.Patch(t.Context(), local, patch{"mine": new("1")}))
 	wantState(t, c, local, 2, values{"mine": "1", "theirs": "1"})
 
