@@ -25,15 +25,15 @@ var (
 	errBusy = errors.New("the transaction coordinator is busy")
 )
 
-// transactionAbortable is an error code that kafka-go has no name for.
-const transactionAbortable kafkago.Error = 120
+// errTransactionAbortable is an error code that kafka-go has no name for.
+const errTransactionAbortable kafkago.Error = 120
 
 // endsTransaction reports that a broker no longer accepts a producer's epoch or
 // its transaction, as after a timeout.
 func endsTransaction(code kafkago.Error) bool {
 	switch code {
 	case kafkago.ProducerFenced, kafkago.InvalidProducerEpoch, kafkago.InvalidProducerIDMapping, kafkago.InvalidTransactionState,
-		kafkago.UnknownProducerId, kafkago.OutOfOrderSequenceNumber, transactionAbortable:
+		kafkago.UnknownProducerId, kafkago.OutOfOrderSequenceNumber, errTransactionAbortable:
 		return true
 	default:
 		return false
