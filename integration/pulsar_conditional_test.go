@@ -74,21 +74,16 @@ func TestPulsarContendersAllMakeProgress(t *testing.T) {
 	}
 	// A plain writer learns of the others by being refused.
 	w := topic.open(patiently)
-	refused := make(chan struct{})
-	writers.Go(func() {
-		defer close(refused)
-		if err := topic.open(patiently).tryIf(ctx, "never", "1", func(context.Context, log.Position) error {
-			brief, cancel := context.WithTimeout(ctx, time.Second)
-			defer cancel()
-			if err := w.tryIf(brief, "never", "2", nil); !errors.Is(err, context.DeadlineExceeded) {
-				t.Errorf("a plain write during another's check = %v", err)
+	err := topic.open(patiently).tryIf(ctx, "never", "1", func(ctx context.Context, _ log.Position) error {
+		for wait := 100 * time.Millisecond; ; wait *= 2 {
+			brief, cancel := context.WithTimeout(ctx, wait)
+			err := w.tryIf(brief, "never", "2", nil)
+			if cancel(); !errors.Is(err, context.DeadlineExceeded) || ctx.Err() != nil || strings.Contains(err.Error(), "exclusively") {
+				return errors.Join(errPulsarVeto, err)
 			}
-			return errPulsarVeto
-		}); !errors.Is(err, errPulsarVeto) {
-			t.Errorf("a write whose check fails = %v", err)
 		}
 	})
-	<-refused
+	wantPulsarError(t, err, context.DeadlineExceeded, "exclusively")
 	keepWriting(&plain, func() error { return w.try(0, "plain=1") })
 	writers.Wait()
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/apache/pulsar-client-go/pulsar"
 
@@ -18,10 +19,11 @@ var errRejected = fmt.Errorf("%w: the check failed", log.ErrRefused)
 func (l *Log) pass(ctx context.Context, lane *lane, w *write) error {
 	p := lane.producer
 	if p.end == (log.Offset{}) {
-		if err := p.sendBarrier(l); err != nil {
+		if err := l.sendBarrier(p); err != nil {
 			lane.retire()
 			return l.explainAction(ctx, err, "write to")
 		}
+		lane.turns.began = time.Now()
 	}
 	select {
 	case w.checks <- log.Start(lane.logID).With(w.partition, p.end, ""):
@@ -44,7 +46,7 @@ func (l *Log) pass(ctx context.Context, lane *lane, w *write) error {
 //
 // A barrier has no key and a null value, so that tables and the compactor drop
 // it, and no schema tries to decode it.
-func (p *producer) sendBarrier(l *Log) error {
+func (l *Log) sendBarrier(p *producer) error {
 	staged, err := p.stage([]pulsar.ProducerMessage{{}})
 	if err != nil {
 		return err

@@ -38,23 +38,26 @@ const (
 
 // turns is what a lane knows of its share of the partition.
 type turns struct {
-	began     time.Time // when the producer connected
+	asked     time.Time // when the request began that got the producer
+	began     time.Time // when the producer was ready, with any barrier stored
 	ended     time.Time // when a turn was last given up
 	contended time.Time // the last sign of conditional writes
 }
 
 // keep returns how long a producer may stay unused after an append, or zero if
-// its turn is over.
+// its turn is over. A process that is slow or far away takes longer to come
+// back, so it gets as much more as its turn took to set up.
 func (t turns) keep(now time.Time, exclusive, stored bool) time.Duration {
+	slack := min(t.began.Sub(t.asked), maxTurnLength)
 	switch held := now.Sub(t.began); {
 	case !exclusive && now.Sub(t.contended) > contentionLife:
 		return producerIdle
 	case held > maxTurnLength, stored && held > turnLength:
 		return 0
 	case stored:
-		return turnIdle
+		return turnIdle + slack
 	}
-	return retryIdle
+	return retryIdle + slack
 }
 
 // takeTurn gives the lane a producer that can take w, and waits for those of
@@ -67,6 +70,7 @@ func (l *Log) takeTurn(ctx context.Context, lane *lane, w *write, deadline time.
 				return err
 			}
 		}
+		asked := time.Now()
 		// This has had its own patience, so an outage fails a write as soon as it does a read.
 		if err := l.prepare(ctx, lane, w); err != nil {
 			return finalError{err}
@@ -77,7 +81,7 @@ func (l *Log) takeTurn(ctx context.Context, lane *lane, w *write, deadline time.
 		lane.producer, err = l.openProducer(lane, len(w.messages), w.conditional())
 		now, obstacle := time.Now(), obstacleIn(err)
 		if obstacle == "" {
-			lane.turns.began = now
+			lane.turns.asked, lane.turns.began = asked, now
 			w.obstacle.Store(nil)
 			return l.explainAction(ctx, err, "write to")
 		}

@@ -22,9 +22,14 @@ func TestHowLongAProducerStays(t *testing.T) {
 		"rejected, and due a retry":         {2 * turnLength, 0, true, false, retryIdle},
 		"rejected again and again":          {2 * maxTurnLength, 0, true, false, 0},
 	} {
-		state := turns{began: now.Add(-c.held), contended: now.Add(-c.calm)}
+		state := turns{asked: now.Add(-c.held), began: now.Add(-c.held), contended: now.Add(-c.calm)}
 		if got := state.keep(now, c.exclusive, c.stored); got != c.want {
 			t.Errorf("%s: it stays for %v, want %v", name, got, c.want)
+		}
+	}
+	for setup, slack := range map[time.Duration]time.Duration{turnLength: turnLength, time.Hour: maxTurnLength} {
+		if got := (turns{asked: now.Add(-setup), began: now}).keep(now, true, false); got != retryIdle+slack {
+			t.Errorf("after a setup of %v it stays for %v, want %v", setup, got, retryIdle+slack)
 		}
 	}
 }
