@@ -61,7 +61,8 @@ type Log interface {
 
 // Check decides whether a batch may be stored. before names the batch's
 // partition, at the place just ahead of the batch: no other record can come
-// between the two. A nil Check is no condition.
+// between the two. One append may call it more than once. A nil Check is no
+// condition.
 type Check func(ctx context.Context, before Position) error
 
 // Compacter is a [Log] that can be compacted on demand.
