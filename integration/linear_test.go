@@ -139,11 +139,13 @@ func runLinear(t *testing.T, topics linearTopics, faults []fault, compact func()
 	t.Logf("faults %v", inflict(t, seed, faults))
 
 	compact()
-	counts := run.Counts()
-	awaitCompacted(t, topics, topics.Table, counts.RowCommits)
-	awaitCompacted(t, topics, topics.State, counts.StateCommits)
-	run.Kill(0) // so that views of the compacted logs contend with ones that saw it all
-	await(max(100, leastCommits-run.Counts().Commits()))
+	awaitCompacted(t, topics, topics.Table, func() int { return run.Counts().RowCommits })
+	awaitCompacted(t, topics, topics.State, func() int { return run.Counts().StateCommits })
+	// Views of the compacted logs now contend with ones that saw it all.
+	for again := true; again; again = run.Counts().Unknown == 0 {
+		run.Kill(0)
+		await(max(100, leastCommits-run.Counts().Commits()))
+	}
 
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
@@ -152,13 +154,13 @@ func runLinear(t *testing.T, topics linearTopics, faults []fault, compact func()
 	if err := linear.Check(history, patience); err != nil {
 		t.Error(err)
 	}
-	if counts := run.Counts(); counts.Unknown == 0 || counts.Conflicts == 0 || counts.Increments == 0 {
-		t.Errorf("the run lacks unknown outcomes, conflicts or increments: %+v", counts)
+	if counts := run.Counts(); counts.Conflicts == 0 || counts.Increments == 0 {
+		t.Errorf("the run lacks conflicts or increments: %+v", counts)
 	}
 }
 
 // awaitCompacted returns once a topic has fewer records than it took commits.
-func awaitCompacted(t *testing.T, topics linearTopics, topic string, commits int) {
+func awaitCompacted(t *testing.T, topics linearTopics, topic string, committed func() int) {
 	t.Helper()
 	lg, err := topics.open(t.Context(), topic)
 	scenarioStep(t, err)
@@ -166,6 +168,7 @@ func awaitCompacted(t *testing.T, topics linearTopics, topic string, commits int
 	kafkaEventually(t, topic+" is compacted", func() bool {
 		ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
 		defer cancel()
+		commits := committed()
 		n, err := linear.Records(ctx, lg)
 		if err != nil || n < commits {
 			t.Logf("%s holds %d records of %d commits; error %v", topic, n, commits, err)
