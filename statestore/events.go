@@ -46,7 +46,7 @@ type EventPage struct {
 
 // Events reads a page of the events of all components in through's partition,
 // from a position up to and including through. It is how a listener catches up
-// from the last [Commit.Position] that it handled to a new [Commit.ID].
+// to a [Commit.ID]: it starts from the zero position, and keeps [EventPage.Next].
 //
 // Pages are bounded as those of [table.View.Events] are. Where compaction has
 // removed events the error is [table.ErrCompacted]: start again from

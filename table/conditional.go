@@ -188,13 +188,15 @@ type guard struct {
 	end       log.Position // of the partition, which the view has reached
 }
 
-// newGuard finds the keys' partition, and brings the view up to its end.
+// newGuard finds the keys' partition, and brings the view up to the log's end.
 func (w *Writer[V]) newGuard(ctx context.Context, view *View[V], keys []string) (*guard, error) {
 	if view == nil {
 		return nil, fmt.Errorf("%w: a conditional write needs a view of the log", log.ErrRefused)
 	}
 	g := &guard{engine: view.engine, keys: keys}
+	var whole log.Position
 	err := g.engine.catchUp(ctx, w.log, func(end log.Position) (_ log.Position, err error) {
+		whole = end
 		if g.info, err = w.infoAt(ctx, end); err != nil {
 			return end, err
 		}
@@ -208,6 +210,9 @@ func (w *Writer[V]) newGuard(ctx context.Context, view *View[V], keys []string) 
 		g.end = log.Start(end.LogID()).With(g.partition, end.Offset(g.partition), "")
 		return g.end, nil
 	})
+	if err == nil {
+		err = g.engine.waitFor(ctx, whole) // a key may have a source in another partition
+	}
 	return g, err
 }
 

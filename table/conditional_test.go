@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/tabled/tabled/log"
 	"github.com/tabled/tabled/table"
@@ -184,5 +185,42 @@ func TestEventsComeInPagesWithNoSilentGap(t *testing.T) {
 	}
 	if got := must(read(log.EventID{Offset: log.OffsetAt(4)}.Position())); !slices.Equal(got, []string{"5 d=5 false,6 e=6 false,"}) {
 		t.Errorf("past the gap: %q", got)
+	}
+}
+
+func TestEventsRefuseAPositionOfAnEarlierLog(t *testing.T) {
+	old, lg := patch(t, newLog(t, 1), rows{"a": "1", "b": "2"}), newLog(t, 1)
+	patch(t, lg, rows{"a": "1"})
+	v := open(t, lg, table.Options{})
+	for _, from := range []log.Position{old, log.EventID{Offset: log.OffsetAt(5)}.Position()} {
+		if page, err := v.Events(patient(t), from, log.EventID{}, 0); !errors.Is(err, log.ErrStale) {
+			t.Errorf("from %v: %+v, %v", from, page, err)
+		}
+	}
+}
+
+func TestAConditionWaitsForASourceInAnotherPartition(t *testing.T) {
+	lg, release := newLog(t, 2), make(chan struct{})
+	other := 1 - lg.Route("k", 2)
+	v := open(t, &hookedLog{Log: lg, onBatch: func(ctx context.Context, b *log.Batch) error {
+		if b.Partition == other && len(b.Records) > 0 {
+			select {
+			case <-release:
+			case <-ctx.Done():
+			}
+		}
+		return nil
+	}}, table.Options{})
+	must(lg.Append(t.Context(), other, []log.Record{{Key: []byte("k"), Value: []byte("1")}}, nil))
+	w := table.NewWriter(lg, table.String(), table.WriterOptions{})
+
+	brief, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
+	defer cancel()
+	if _, err := w.PutIf(brief, v, "k", "2", table.IfAbsent()); err == nil {
+		t.Error("it was stored while the view lagged")
+	}
+	close(release)
+	if _, err := w.PutIf(patient(t), v, "k", "2", table.IfAbsent()); !errors.Is(err, log.ErrRefused) {
+		t.Errorf("once the view has the other source: %v", err)
 	}
 }

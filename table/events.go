@@ -32,8 +32,10 @@ type EventPage[V any] struct {
 }
 
 // Events reads from the log a page of the events in through's partition, from a
-// position up to and including through. It is how a commit listener catches up
-// from the last event that it handled, whose [log.EventID.Position] is from.
+// position up to and including through. It is how a commit listener catches up:
+// it starts from the zero position, and keeps each page's [EventPage.Next], which
+// names the log and every partition so far. An [log.EventID.Position] works too,
+// but cannot tell that the log was replaced.
 //
 // A page has at most limit events, or 1,000 if limit is zero, and stops after
 // 16 MiB. It ends early where compaction has removed events, and the call that
@@ -43,9 +45,6 @@ func (v *View[V]) Events(ctx context.Context, from log.Position, through log.Eve
 		limit = defaultPageEvents
 	}
 	lg, partition := v.engine.log, through.Partition
-	if from.Covers(through.Position()) {
-		return EventPage[V]{Next: from, Done: true}, nil
-	}
 	end, err := lg.End(ctx)
 	if err != nil {
 		return EventPage[V]{}, err
@@ -53,10 +52,15 @@ func (v *View[V]) Events(ctx context.Context, from log.Position, through log.Eve
 	if id := from.LogID(); id != "" && id != end.LogID() {
 		return EventPage[V]{}, fmt.Errorf("%w: it is a position of another log", log.ErrStale)
 	}
-	if !end.Covers(through.Position()) {
-		if v.engine.condition.Load().info.ForgetsEnd && end.Offset(partition) == (log.Offset{}) {
-			return EventPage[V]{}, ErrCompacted
-		}
+	forgotten := v.engine.condition.Load().info.ForgetsEnd && end.Offset(partition) == (log.Offset{})
+	switch {
+	case !forgotten && from.Offset(partition).Compare(end.Offset(partition)) > 0:
+		return EventPage[V]{}, fmt.Errorf("%w: it is past the log's end, so the log was truncated or made again", log.ErrStale)
+	case from.Covers(through.Position()):
+		return EventPage[V]{Next: from, Done: true}, nil
+	case forgotten:
+		return EventPage[V]{}, ErrCompacted
+	case !end.Covers(through.Position()):
 		return EventPage[V]{}, fmt.Errorf("%w: the log has no event %v", log.ErrStale, through)
 	}
 

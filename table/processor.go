@@ -2,10 +2,12 @@ package table
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
 	"strconv"
 	"sync/atomic"
 	"time"
@@ -90,7 +92,8 @@ func (c *ProcessorContext) Scan(r Range) iter.Seq2[Entry, error] {
 	return derivedEntries(c.processor.Name, c.run.txn.Scan(c.run.ctx, store.Derived, derivedBounds(c.processor.Name, r)))
 }
 
-// Forward calls each downstream processor with an update, now.
+// Forward calls each downstream processor with an update, now. An error there
+// undoes the commit, whatever the caller does with it.
 func (c *ProcessorContext) Forward(u Update) error { return c.run.process(c.processor.Downstream, u) }
 
 // Schedule has fn called at an interval of the wall clock, of at least a
@@ -118,6 +121,7 @@ type processorRun struct {
 	txn       *store.Txn
 	record    RecordMetadata
 	hasRecord bool
+	err       error       // the first, which an upstream processor cannot swallow
 	schedules []*schedule // they start only if the commit is made
 }
 
@@ -127,6 +131,8 @@ func (r *processorRun) call(p *Processor, fn func(*ProcessorContext) error) (err
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("processor %q panicked: %v", p.Name, cause)
 		}
+		r.err = cmp.Or(r.err, err)
+		err = r.err
 	}()
 	if err := fn(&ProcessorContext{p, r}); err != nil {
 		return &processorError{p.Name, err}
@@ -144,7 +150,7 @@ type processorError struct {
 func (e *processorError) Error() string { return fmt.Sprintf("processor %q: %v", e.name, e.err) }
 
 func (e *processorError) Is(target error) bool {
-	return target != log.ErrClosed && target != log.ErrStale && errors.Is(e.err, target) //nolint:errorlint // target is the sentinel itself
+	return !slices.Contains([]error{log.ErrClosed, log.ErrStale, log.ErrUnavailable, log.ErrNotFound}, target) && errors.Is(e.err, target)
 }
 
 func (r *processorRun) process(processors []Processor, u Update) error {

@@ -159,3 +159,19 @@ func TestFailingProcessorStallsTheViewAndLosesNothing(t *testing.T) {
 		t.Errorf("after the fault: %q", got)
 	}
 }
+
+func TestAProcessorsErrorIsNeitherSwallowedNorAnOutage(t *testing.T) {
+	lg, calls := newLog(t, 1), 0
+	patch(t, lg, rows{"a": "1"})
+	_, err := table.Open(patient(t), lg, table.String(), table.Options{Processors: []table.Processor{{
+		Name:    "careless",
+		Process: func(c *table.ProcessorContext, u table.Update) error { _ = c.Forward(u); return nil },
+		Downstream: []table.Processor{{
+			Name:    "failing",
+			Process: func(*table.ProcessorContext, table.Update) error { calls++; return log.ErrUnavailable },
+		}},
+	}}})
+	if err == nil || !strings.Contains(err.Error(), `"failing"`) || calls != 1 {
+		t.Errorf("after %d calls: %v", calls, err)
+	}
+}
