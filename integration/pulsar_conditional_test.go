@@ -100,7 +100,7 @@ func TestPulsarContendersAllMakeProgress(t *testing.T) {
 func TestPulsarConditionNamesWhoIsInTheWay(t *testing.T) {
 	patient := newPlainTopic(t).open(patiently)
 	hasty := patient.open(func(c *pulsar.Config) { c.WriteTimeout = 200 * time.Millisecond })
-	unreached := func(context.Context, log.Position) error { t.Error("the check ran"); return nil }
+	unreached := func(context.Context, log.Position) error { t.Error("the check ran"); return errPulsarVeto }
 	for mode, words := range map[pulsarclient.ProducerAccessMode]string{
 		pulsarclient.ProducerAccessModeShared:    "needs it alone",
 		pulsarclient.ProducerAccessModeExclusive: "holds it exclusively",
@@ -212,7 +212,7 @@ func TestPulsarBarrierUnderDeduplicationAndASchema(t *testing.T) {
 }
 
 func TestPulsarConditionsOutliveATrimmedBarrier(t *testing.T) {
-	withAndWithoutAdmin(t, func(t *testing.T, r *readTopic) {
+	withAndWithoutAdmin(t, func(_ *testing.T, r *readTopic) {
 		view, writer := r.view(""), table.NewWriter(r.Log, table.String(), table.WriterOptions{})
 		_, err := writer.PutIf(r.ctx, view, "a", "1", table.IfAbsent())
 		r.must(err)
