@@ -85,7 +85,7 @@ func runFaults(t *testing.T, open func(context.Context) (log.Log, error), faults
 		}
 	}()
 
-	kafkaEventually(t, "the workload writes", func() bool { return run.Counts().Acknowledged > 0 })
+	eventually(t, "the workload writes", func() bool { return run.Counts().Acknowledged > 0 })
 	fired = inflict(t, seed, faults)
 	for _, f := range faults {
 		if fired[f.name] == 0 {
@@ -93,11 +93,11 @@ func runFaults(t *testing.T, open func(context.Context) (log.Log, error), faults
 		}
 	}
 	healed := run.Counts().Acknowledged
-	kafkaEventually(t, "writes go on, and 1,000 are acknowledged", func() bool {
+	eventually(t, "writes go on, and 1,000 are acknowledged", func() bool {
 		n := run.Counts().Acknowledged
 		return n > healed && n >= leastWrites
 	})
-	kafkaEventually(t, "a tombstone is purged", func() bool {
+	eventually(t, "a tombstone is purged", func() bool {
 		keys := run.DeletedKeys()
 		return len(keys) > 0 && purged(keys)
 	})
@@ -118,7 +118,7 @@ func proxyFaults(longestStall time.Duration, proxies ...*proxy.Proxy) []fault {
 			t.Helper()
 			rng = rand.New(rand.NewPCG(rng.Uint64(), 0)) // so that a miss does not shift the schedule
 			before := total()
-			kafkaEventually(t, name+" hits a connection", func() bool {
+			eventually(t, name+" hits a connection", func() bool {
 				if total() > before {
 					return true
 				}

@@ -127,7 +127,7 @@ func cleanUntil(t *testing.T, k *broker.Kafka, topics []string, records int) {
 	client := franzPeer(t, k)
 	defer client.Close()
 	dirty := slices.Clone(topics)
-	kafkaEventually(t, "the cleaner has run", func() bool {
+	eventually(t, "the cleaner has run", func() bool {
 		dirty = slices.DeleteFunc(dirty, func(topic string) bool {
 			// Only a write rolls the active segment, which is never cleaned.
 			filler := &kgo.Record{Topic: topic, Key: []byte(logtest.FillerPrefix), Value: []byte("x")}

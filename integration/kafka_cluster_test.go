@@ -140,7 +140,7 @@ func nodeAfter(node, steps int32) int32 { return (node+steps-1)%clusterNodes + 1
 func (c *kafkaCluster) withReplicaAway(t *testing.T, topic string, do func()) {
 	t.Helper()
 	setLag := func(ms string) {
-		kafkaEventually(t, "the compaction lag is set", func() bool {
+		eventually(t, "the compaction lag is set", func() bool {
 			return alterKafkaTopic(t.Context(), c.Kafka, topic, map[string]string{"min.compaction.lag.ms": ms}) == nil
 		})
 	}
@@ -191,7 +191,7 @@ func (c *kafkaCluster) partitions(ctx context.Context, topic string) []kmsg.Meta
 
 func (c *kafkaCluster) awaitPartition(t *testing.T, topic string, partition int32, what string, holds func(kmsg.MetadataResponseTopicPartition) bool) {
 	t.Helper()
-	kafkaEventually(t, fmt.Sprintf("partition %d %s", partition, what), func() bool {
+	eventually(t, fmt.Sprintf("partition %d %s", partition, what), func() bool {
 		all := c.partitions(t.Context(), topic)
 		return int(partition) < len(all) && holds(all[partition])
 	})
@@ -199,7 +199,7 @@ func (c *kafkaCluster) awaitPartition(t *testing.T, topic string, partition int3
 
 func (c *kafkaCluster) awaitInSync(t *testing.T, topic string) (all []kmsg.MetadataResponseTopicPartition) {
 	t.Helper()
-	kafkaEventually(t, "every partition is in sync on every node", func() bool {
+	eventually(t, "every partition is in sync on every node", func() bool {
 		all = c.partitions(t.Context(), topic)
 		return len(all) > 0 && !slices.ContainsFunc(all, func(p kmsg.MetadataResponseTopicPartition) bool {
 			return p.Leader <= 0 || len(p.ISR) < clusterNodes

@@ -255,7 +255,7 @@ func TestKafkaConditionalNamesARecreatedTopic(t *testing.T) {
 	other := k.reopen(func(*kafka.Config) {})
 	_, err := kadm.NewClient(k.franz()).DeleteTopic(t.Context(), k.cfg.Topic)
 	k.check(err)
-	kafkaEventually(t, "the topic is gone", func() bool {
+	eventually(t, "the topic is gone", func() bool {
 		_, err := other.Info(t.Context())
 		return errors.Is(err, log.ErrNotFound)
 	})
@@ -313,7 +313,7 @@ func (k securedKafka) testTransactions(t *testing.T) {
 	if _, err := kadm.NewClient(client).CreateACLs(ctx, acls); err != nil {
 		t.Fatal(err)
 	}
-	kafkaEventually(t, "the granted prefix works", func() bool { return write("owner", "granted-") == nil })
+	eventually(t, "the granted prefix works", func() bool { return write("owner", "granted-") == nil })
 	for want, err := range map[string]error{
 		`Write permission on transactional IDs with the prefix "tabled-"`: write("owner", ""),
 		"Write permission on the topic":                                   write("reader", "granted-"),

@@ -183,13 +183,13 @@ func TestKafkaLogAdmin(t *testing.T) {
 		_, err := k.Append(ctx, 0, records, nil)
 		k.check(err)
 	}
-	kafkaEventually(t, "Create's own settings get the topic compacted", func() bool {
+	eventually(t, "Create's own settings get the topic compacted", func() bool {
 		got, _, err := k.tryRead(ctx, log.Position{}, nil)
 		return err == nil && slices.Equal(got, []string{"a=2", "b=1"})
 	})
 
 	k.check(alterKafkaTopic(ctx, cluster, cfg.Topic, map[string]string{"cleanup.policy": "delete", "max.message.bytes": "1000"}))
-	kafkaEventually(t, "the broker refuses what the cached limit allows", func() bool {
+	eventually(t, "the broker refuses what the cached limit allows", func() bool {
 		_, err := k.Append(ctx, 0, kafkaRecords("a="+strings.Repeat("x", 2000)), nil)
 		return errors.Is(err, log.ErrTooLarge) && strings.Contains(err.Error(), "max.message.bytes")
 	})
@@ -201,13 +201,13 @@ func TestKafkaLogAdmin(t *testing.T) {
 
 	_, err = kadm.NewClient(k.franz()).CreatePartitions(ctx, 1, cfg.Topic)
 	k.check(err)
-	kafkaEventually(t, "a new partition takes writes", func() bool {
+	eventually(t, "a new partition takes writes", func() bool {
 		_, err := k.Append(ctx, 1, kafkaRecords("c=1"), nil)
 		return err == nil
 	})
 }
 
-func kafkaEventually(t *testing.T, what string, holds func() bool) {
+func eventually(t *testing.T, what string, holds func() bool) {
 	t.Helper()
 	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(50 * time.Millisecond) {
 		if time.Now().After(deadline) {
@@ -287,7 +287,7 @@ func TestKafkaLogTransactions(t *testing.T) {
 	}
 	end := func(outcome kgo.TransactionEndTry, next int64) {
 		k.check(client.EndTransaction(ctx, outcome))
-		kafkaEventually(t, "the marker is written", func() bool {
+		eventually(t, "the marker is written", func() bool {
 			end, err := k.End(ctx)
 			return err == nil && end.Offset(0) == log.OffsetAt(next)
 		})
@@ -338,7 +338,7 @@ func TestKafkaLogK13RecreatedTopic(t *testing.T) {
 
 	_, err := kadm.NewClient(k.franz()).DeleteTopic(ctx, k.cfg.Topic)
 	k.check(err)
-	kafkaEventually(t, "a write finds the topic missing", func() bool {
+	eventually(t, "a write finds the topic missing", func() bool {
 		_, err := k.Append(ctx, 0, kafkaRecords("x=1"), nil)
 		return errors.Is(err, log.ErrNotFound)
 	})
@@ -551,7 +551,7 @@ func TestKafkaLogLeaderChanges(t *testing.T) {
 	progress := func(when string, more int64) {
 		for p := range partitions {
 			target := written[p].Load() + more
-			kafkaEventually(t, "reads and writes go on "+when, func() bool { return read[p].Load() >= target || t.Failed() })
+			eventually(t, "reads and writes go on "+when, func() bool { return read[p].Load() >= target || t.Failed() })
 		}
 	}
 

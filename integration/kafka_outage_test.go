@@ -75,14 +75,14 @@ func testKeysAgeOut(t *testing.T, k *kafkaTopic) {
 		t.Fatalf("a compacted topic is flagged: %v", warm.Status().Warnings)
 	}
 	k.check(alterKafkaTopic(t.Context(), k.cluster, k.cfg.Topic, map[string]string{"cleanup.policy": "compact,delete", "retention.ms": "100"}))
-	kafkaEventually(t, "the key ages out", func() bool {
+	eventually(t, "the key ages out", func() bool {
 		got, _, err := k.tryRead(t.Context(), log.Position{}, nil)
 		return err == nil && len(got) == 0
 	})
 	if fresh := k.view(table.Options{}).wantRows(); !flagged(fresh) {
 		t.Errorf("a new view has the warnings %v", fresh.Status().Warnings)
 	}
-	kafkaEventually(t, "the running view flags the policy", func() bool { return flagged(warm) })
+	eventually(t, "the running view flags the policy", func() bool { return flagged(warm) })
 }
 
 func testReadsGoOn(t *testing.T, k *kafkaTopic, o outage) {
@@ -93,11 +93,11 @@ func testReadsGoOn(t *testing.T, k *kafkaTopic, o outage) {
 	live, strict := hasty.view(table.Options{}), hasty.view(table.Options{MaxStaleness: 5 * time.Second})
 
 	o.kill()
-	kafkaEventually(t, "the status says stale", func() bool { return live.Status().State == table.StateStale })
+	eventually(t, "the status says stale", func() bool { return live.Status().State == table.StateStale })
 	if s := live.wantRows("a=1", "b=1").Status(); s.Since.IsZero() || s.Error == "" || s.AsOf.After(s.Since) {
 		t.Errorf("with the broker down, the status is %+v", s)
 	}
-	kafkaEventually(t, "MaxStaleness fails reads", func() bool {
+	eventually(t, "MaxStaleness fails reads", func() bool {
 		_, _, err := strict.Get("a")
 		return errors.Is(err, table.ErrBehind)
 	})
@@ -118,7 +118,7 @@ func testReadsGoOn(t *testing.T, k *kafkaTopic, o outage) {
 	k.write("a", "c=1")
 	for _, v := range []*kafkaView{live, strict, offline} {
 		v.wantHeard("a", "c=1")
-		kafkaEventually(t, "the view is current again", func() bool {
+		eventually(t, "the view is current again", func() bool {
 			s := v.Status()
 			_, _, err := v.Get("c")
 			return s.State == table.StateReady && s.Since.IsZero() && err == nil

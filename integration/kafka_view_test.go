@@ -97,7 +97,7 @@ func (v *kafkaView) wantRebuilds(want int) *kafkaView {
 func (v *kafkaView) wantHeard(want ...string) {
 	v.topic.t.Helper()
 	var got []string
-	kafkaEventually(v.topic.t, "the listener hears of "+strings.Join(want, " "), func() bool {
+	eventually(v.topic.t, "the listener hears of "+strings.Join(want, " "), func() bool {
 		v.mu.Lock()
 		defer v.mu.Unlock()
 		got, v.heard = append(got, v.heard...), nil
@@ -177,7 +177,7 @@ func TestKafkaViewK6K7K9K11Transactions(t *testing.T) {
 
 	begin("k", "1")
 	k.check(client.EndTransaction(ctx, kgo.TryCommit))
-	kafkaEventually(t, "the marker is written", func() bool {
+	eventually(t, "the marker is written", func() bool {
 		end, err := k.End(ctx)
 		return err == nil && end.Offset(0) == log.OffsetAt(2)
 	})
@@ -213,7 +213,7 @@ func TestKafkaViewK13RecreatedTopic(t *testing.T) {
 
 			_, err := kadm.NewClient(k.franz()).DeleteTopic(ctx, k.cfg.Topic)
 			k.check(err)
-			kafkaEventually(t, "the view finds its topic gone", func() bool { return live.Status().State == table.StateStale })
+			eventually(t, "the view finds its topic gone", func() bool { return live.Status().State == table.StateStale })
 			if _, err := table.Open(ctx, k.Log, table.String(), stopped); !errors.Is(err, log.ErrNotFound) {
 				t.Fatalf("Open with the topic gone = %v, want ErrNotFound", err)
 			}
@@ -225,7 +225,7 @@ func TestKafkaViewK13RecreatedTopic(t *testing.T) {
 			k.view(stopped).wantRows(fresh...).wantRebuilds(1)
 			live.refresh().wantRows(fresh...).wantRebuilds(1)
 			// The rebuild may have come before the write, so "a" may have vanished between.
-			kafkaEventually(t, "the listener's table is the new topic's", func() bool {
+			eventually(t, "the listener's table is the new topic's", func() bool {
 				live.mu.Lock()
 				defer live.mu.Unlock()
 				return slices.Equal(foldTexts(slices.Concat([]string{"a=1", "b=1", "c=1"}, live.heard)), fresh)
@@ -275,7 +275,7 @@ func (k *kafkaTopic) deleteRecords(before int64) {
 	var offsets kadm.Offsets
 	offsets.AddOffset(k.cfg.Topic, 0, before, -1)
 	admin := kadm.NewClient(k.franz())
-	kafkaEventually(k.t, "records are deleted", func() bool {
+	eventually(k.t, "records are deleted", func() bool {
 		responses, err := admin.DeleteRecords(k.t.Context(), offsets)
 		return err == nil && responses.Error() == nil
 	})

@@ -117,7 +117,7 @@ func runLinear(t *testing.T, topics linearTopics, faults []fault, compact func()
 		t.Helper()
 		for want := run.Counts().Commits() + more; run.Counts().Commits() < want; {
 			before := run.Counts()
-			kafkaEventually(t, "both logs take writes", func() bool {
+			eventually(t, "both logs take writes", func() bool {
 				scenarioStep(t, run.Err())
 				now := run.Counts()
 				return now.RowCommits > before.RowCommits && now.StateCommits > before.StateCommits
@@ -165,7 +165,7 @@ func awaitCompacted(t *testing.T, topics linearTopics, topic string, committed f
 	lg, err := topics.open(t.Context(), topic)
 	scenarioStep(t, err)
 	defer lg.Close()
-	kafkaEventually(t, topic+" is compacted", func() bool {
+	eventually(t, topic+" is compacted", func() bool {
 		ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
 		defer cancel()
 		commits := committed()

@@ -266,7 +266,7 @@ func newPeerTopic(t *testing.T, k *broker.Kafka, partitions int32) string {
 	if _, err := kadm.NewClient(client).CreateTopic(peerContext(t), partitions, 1, settings, topic); err != nil {
 		t.Fatal(err)
 	}
-	kafkaEventually(t, "the topic has leaders", func() bool {
+	eventually(t, "the topic has leaders", func() bool {
 		ends, err := kadm.NewClient(client).ListEndOffsets(peerContext(t), topic)
 		return errors.Join(err, ends.Error()) == nil && len(ends[topic]) == int(partitions)
 	})
@@ -284,7 +284,7 @@ func setTopicSetting(t *testing.T, k *broker.Kafka, name, value string, topics .
 			t.Fatal(err)
 		}
 	}
-	kafkaEventually(t, name+" is "+value, func() bool {
+	eventually(t, name+" is "+value, func() bool {
 		resources, err := admin.DescribeTopicConfigs(ctx, topics...)
 		set := 0
 		for _, resource := range resources {
