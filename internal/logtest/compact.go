@@ -131,7 +131,7 @@ func compactReportsGaps(t *testing.T, h Harness) {
 	f.wantNoGap("before compaction", whole)
 
 	h.Compact(t, f.Log)
-	for seen := range len(whole) {
+	for seen := range whole {
 		from := whole[:seen].position(t, f.info().ID)
 		at := from.Offset(0)
 		for _, b := range f.catchUp(from) {
