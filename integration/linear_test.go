@@ -74,7 +74,7 @@ func TestLinearizableOnKafka(t *testing.T) {
 			c.deposeLeader(t, topics.State, p)
 		}
 	}}
-	runLinear(t, topics, append(proxyFaults(2*clusterTimeout, c.proxies...), killLeader, deposeLeader), func() {})
+	runLinear(t, topics, append(proxyFaults(3*clusterTimeout/2, c.proxies...), killLeader, deposeLeader), func() {})
 }
 
 func TestLinearizableOnPulsar(t *testing.T) {
@@ -91,7 +91,7 @@ func TestLinearizableOnPulsar(t *testing.T) {
 		}}
 	}
 	unload, compact := onBoth("unload", c.Unload), onBoth("compact", c.compactNow)
-	faults := append(proxyFaults(2*pulsarClusterTimeout, c.proxy), unload, unload, unload, compact)
+	faults := append(proxyFaults(3*pulsarClusterTimeout/2, c.proxy), unload, unload, unload, compact)
 	runLinear(t, topics, faults, func() { compact.do(t, nil) })
 }
 
