@@ -104,7 +104,7 @@ func obstacleIn(err error) string {
 	case err == nil:
 		return ""
 	case strings.Contains(err.Error(), "exclusive producer"):
-		return "another producer holds it exclusively; stop that one"
+		return "another producer holds it exclusively; write again if that is another tabled taking its turn, and otherwise stop it"
 	case strings.Contains(err.Error(), "ProducerFenced:"):
 		return "other producers are connected, since a conditional write needs it alone; stop them, or make their writes conditional"
 	}
