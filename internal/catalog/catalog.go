@@ -20,6 +20,9 @@ import (
 type Catalog interface {
 	// Tables returns the names of the tables, in order.
 	Tables(ctx context.Context) ([]string, error)
+	// Statuses describes, by name, the tables whose views are open or have failed
+	// to open. It opens none, and never waits for a log.
+	Statuses(ctx context.Context) (map[string]table.Status, error)
 	// Create makes a table, or fails with [log.ErrExists].
 	Create(ctx context.Context, name string, opts log.CreateOptions) error
 	// Reader returns a table that may still be loading, or fails with
@@ -41,9 +44,12 @@ type Catalog interface {
 type Reader interface {
 	Ready(ctx context.Context) error
 	WaitFor(ctx context.Context, position log.Position) error
+	Refresh(ctx context.Context) error
+	Position(ctx context.Context) (log.Position, error)
 	Status(ctx context.Context) (table.Status, error)
 	Len(ctx context.Context) (int, error)
 	Row(ctx context.Context, key string) (table.Row[[]byte], bool, error)
+	GetMany(ctx context.Context, keys ...string) (map[string]table.Row[[]byte], error)
 	Scan(ctx context.Context, keys table.Range) iter.Seq2[table.Row[[]byte], error]
 	Watch(ctx context.Context, opts table.WatchOptions) iter.Seq2[table.Change[[]byte], error]
 }

@@ -79,6 +79,17 @@ func (l *Local) Tables(ctx context.Context) ([]string, error) {
 	return names, err
 }
 
+// Statuses implements [Catalog].
+func (l *Local) Statuses(context.Context) (map[string]table.Status, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	statuses := map[string]table.Status{}
+	for name, view := range l.views {
+		statuses[name] = view.Status()
+	}
+	return statuses, nil
+}
+
 // Create implements [Catalog].
 func (l *Local) Create(ctx context.Context, name string, opts log.CreateOptions) error {
 	l.mu.Lock()

@@ -25,6 +25,16 @@ func (r reader) Row(ctx context.Context, key string) (table.Row[[]byte], bool, e
 	return row, found, err
 }
 
+func (r reader) Position(context.Context) (log.Position, error) { return r.View.Position(), nil }
+
+func (r reader) GetMany(ctx context.Context, keys ...string) (map[string]table.Row[[]byte], error) {
+	rows, err := r.View.GetMany(keys...)
+	if r.healed(ctx, err) {
+		return r.View.GetMany(keys...)
+	}
+	return rows, err
+}
+
 func (r reader) Scan(ctx context.Context, keys table.Range) iter.Seq2[table.Row[[]byte], error] {
 	return healing(ctx, r, r.View.Scan(ctx, keys))
 }
