@@ -9,7 +9,8 @@ func (a *app) compactCommand() *cobra.Command {
 		Long: `Remove superseded records, and tombstones that are past their retention, from all
 that is written. Kafka's cleaner cannot be called, so there this command fails,
 and names the settings that make it run.`,
-		Args: argsOfUse,
+		Example: "  tabled compact users",
+		Args:    argsOfUse,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			defer a.showProgress("compacting "+printable(args[0]), nil)()
 			return a.catalog.Compact(cmd.Context(), args[0])

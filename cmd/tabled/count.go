@@ -8,9 +8,10 @@ import (
 
 func (a *app) countCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:   "count TABLE",
-		Short: "Print the number of rows",
-		Args:  argsOfUse,
+		Use:     "count TABLE",
+		Short:   "Print the number of rows",
+		Example: "  tabled count users",
+		Args:    argsOfUse,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			reader, err := a.load(cmd.Context(), args[0])
 			if err != nil {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -38,6 +39,24 @@ func (a *app) bufferedOutput() *bufio.Writer { return bufio.NewWriterSize(output
 func (a *app) printLine(line string) error {
 	_, err := io.WriteString(output{a.stdout}, line+"\n")
 	return err
+}
+
+// printJSON prints one line. It also escapes the control characters that JSON
+// lets through and a terminal would obey.
+func (a *app) printJSON(value any) error {
+	encoded, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	var line strings.Builder
+	for _, r := range string(encoded) {
+		if unicode.IsControl(r) {
+			fmt.Fprintf(&line, `\u%04x`, r)
+		} else {
+			line.WriteRune(r)
+		}
+	}
+	return a.printLine(line.String())
 }
 
 func isTerminal(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }

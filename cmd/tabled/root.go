@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -30,34 +31,26 @@ func (a *app) rootCommand() *cobra.Command {
 		Use:   "tabled",
 		Short: "Read and write tables that are folded from a compacted log",
 		Long: `tabled reads and writes tables that are folded from a compacted log, in a
-directory, on Kafka or on Pulsar.
+directory, on Kafka or on Pulsar, by itself or through a daemon.
 
 Every flag can also be set in the environment: --log as TABLED_LOG, and so on.
 The exit status is 0 for success, 1 for an absent key or a failed condition, and
 2 for any other error.`,
 		Example: `  tabled put users 42 alice
   tabled get users 42
-  tabled --log kafka://localhost:9092 watch users`,
+  tabled --log kafka://localhost:9092 watch users
+  tabled --log http://localhost:7070 scan users --prefix 4`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
-		PersistentPreRunE: func(cmd *cobra.Command, _ []string) (err error) {
-			if err := flagsFromEnvironment(cmd.Flags()); err != nil {
-				return err
+		Version:       version(),
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
+			if !needsTables(cmd) {
+				return nil
 			}
-			if !cmd.Flags().Changed("log") {
-				if a.where, err = backend.Default(a.security); err != nil {
-					return err
-				}
-			}
-			views, err := a.views.options()
-			if err != nil {
-				return err
-			}
-			a.catalog, err = backend.Open(a.where, a.state.localDir, catalog.Options{Views: views, StateTable: a.state.table}, a.security)
-			return err
+			return a.connect(cmd)
 		},
 	}
-	root.SetOut(a.stdout)
+	root.SetOut(output{a.stdout})
 	root.SetErr(a.stderr)
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		if unknown := new(pflag.NotExistError); errors.As(err, &unknown) && unknown.GetSpecifiedShortnames() != "" {
@@ -69,7 +62,7 @@ The exit status is 0 for success, 1 for an absent key or a failed condition, and
 		return fmt.Errorf("%w\nusage: %s", err, cmd.UseLine())
 	})
 	flags := root.PersistentFlags()
-	flags.StringVar(&a.where, "log", backend.DefaultDirectory, "`WHERE` the tables are: a directory, kafka://host:port[,host:port], or pulsar://host:port[/tenant/namespace][?admin=http://host:port]")
+	flags.StringVar(&a.where, "log", backend.DefaultDirectory, "`WHERE` the tables are: a directory, kafka://host:port[,host:port], pulsar://host:port[/tenant/namespace][?admin=http://host:port], or a daemon's http(s)://host:port")
 	a.views.register(flags)
 	root.AddCommand(
 		a.createCommand(), a.tablesCommand(),
@@ -78,7 +71,35 @@ The exit status is 0 for success, 1 for an absent key or a failed condition, and
 		a.importCommand(), a.exportCommand(), a.compactCommand(), a.statusCommand(), a.stateCommand(),
 		a.securityTopic(flags),
 	)
+	a.completeArguments(root)
 	return root
+}
+
+// needsTables is false for help and completion, which must work whatever the
+// environment says.
+func needsTables(cmd *cobra.Command) bool {
+	for cmd.HasParent() && cmd.Parent().HasParent() {
+		cmd = cmd.Parent()
+	}
+	return !slices.Contains([]string{"help", "completion", cobra.ShellCompRequestCmd}, cmd.Name())
+}
+
+// connect opens the catalog that the flags and the environment name.
+func (a *app) connect(cmd *cobra.Command) (err error) {
+	if err := flagsFromEnvironment(cmd.Flags()); err != nil {
+		return err
+	}
+	if !cmd.Flags().Changed("log") {
+		if a.where, err = backend.Default(a.security); err != nil {
+			return err
+		}
+	}
+	views, err := a.views.options()
+	if err != nil {
+		return err
+	}
+	a.catalog, err = backend.Open(a.where, a.state.localDir, catalog.Options{Views: views, StateTable: a.state.table}, a.security)
+	return err
 }
 
 func (a *app) close() error {

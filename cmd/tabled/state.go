@@ -43,20 +43,21 @@ Versions count from 0, and -1 means never set. A write prints its version.`,
 	a.state.register(cmd.PersistentFlags())
 	cmd.AddCommand(
 		a.stateGetCommand(), a.stateListCommand(),
-		a.stateWriteCommand("set COMPONENT JSON", "Set the whole state", statestore.OpSet),
-		a.stateWriteCommand("patch COMPONENT JSON", "Set some keys, and remove those that are null", statestore.OpPatch),
-		a.stateWriteCommand("replace COMPONENT JSON", "Set the whole state if it has --if-version", statestore.OpSet),
-		a.stateWriteCommand("clear COMPONENT", "Make the state empty", statestore.OpSet),
-		a.stateWriteCommand("remove COMPONENT", "Remove the component, whose version is then -1", statestore.OpRemove),
+		a.stateWriteCommand("set COMPONENT JSON", "Set the whole state", `set orders-cdc '{"cursor":"17"}'`, statestore.OpSet),
+		a.stateWriteCommand("patch COMPONENT JSON", "Set some keys, and remove those that are null", `patch orders-cdc '{"cursor":"18","old":null}'`, statestore.OpPatch),
+		a.stateWriteCommand("replace COMPONENT JSON", "Set the whole state if it has --if-version", `replace orders-cdc '{"cursor":"0"}' --if-version 1`, statestore.OpSet),
+		a.stateWriteCommand("clear COMPONENT", "Make the state empty", "clear orders-cdc", statestore.OpSet),
+		a.stateWriteCommand("remove COMPONENT", "Remove the component, whose version is then -1", "remove orders-cdc", statestore.OpRemove),
 	)
 	return cmd
 }
 
 func (a *app) stateGetCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:   "get COMPONENT",
-		Short: "Print the state and its version",
-		Args:  argsOfUse,
+		Use:     "get COMPONENT",
+		Short:   "Print the state and its version",
+		Example: "  tabled state get orders-cdc",
+		Args:    argsOfUse,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			state, err := a.states().Get(cmd.Context(), args[0])
 			if err != nil {
@@ -70,9 +71,10 @@ func (a *app) stateGetCommand() *cobra.Command {
 
 func (a *app) stateListCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:   "list",
-		Short: "List the components that have state",
-		Args:  argsOfUse,
+		Use:     "list",
+		Short:   "List the components that have state",
+		Example: "  tabled state list --scope local",
+		Args:    argsOfUse,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			names, err := a.states().Components(cmd.Context())
 			for i := 0; err == nil && i < len(names); i++ {
@@ -83,12 +85,13 @@ func (a *app) stateListCommand() *cobra.Command {
 	}
 }
 
-func (a *app) stateWriteCommand(use, short string, op statestore.Op) *cobra.Command {
+func (a *app) stateWriteCommand(use, short, example string, op statestore.Op) *cobra.Command {
 	write := catalog.StateWrite{Op: op}
 	cmd := &cobra.Command{
-		Use:   use,
-		Short: short,
-		Args:  argsOfUse,
+		Use:     use,
+		Short:   short,
+		Example: "  tabled state " + example,
+		Args:    argsOfUse,
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			switch {
 			case cmd.Name() == "replace" && write.IfVersion == nil:

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"encoding/json"
 	"fmt"
 	"strings"
 	"text/tabwriter"
@@ -14,16 +13,17 @@ import (
 func (a *app) statusCommand() *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
-		Use:   "status TABLE",
-		Short: "Describe a table, its partitions and the settings that endanger it",
-		Args:  argsOfUse,
+		Use:     "status TABLE",
+		Short:   "Describe a table, its partitions and the settings that endanger it",
+		Example: "  tabled status users\n  tabled status users --json",
+		Args:    argsOfUse,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			_, status, err := a.loadQuietly(cmd.Context(), args[0])
 			if err != nil {
 				return err
 			}
 			if asJSON {
-				return json.NewEncoder(output{a.stdout}).Encode(status)
+				return a.printJSON(status)
 			}
 			return a.printStatus(status)
 		},

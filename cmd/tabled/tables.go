@@ -8,9 +8,10 @@ import (
 
 func (a *app) tablesCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:   "tables",
-		Short: "List the tables",
-		Args:  argsOfUse,
+		Use:     "tables",
+		Short:   "List the tables",
+		Example: "  tabled tables\n  tabled --log kafka://localhost:9092 tables",
+		Args:    argsOfUse,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			names, err := a.catalog.Tables(cmd.Context())
 			if err != nil || len(names) == 0 {

@@ -62,7 +62,7 @@ func (a *app) loadQuietly(ctx context.Context, name string) (catalog.Reader, tab
 	if err != nil {
 		return nil, table.Status{}, err
 	}
-	defer a.showProgress("loading "+name, func() float64 {
+	defer a.showProgress("loading "+printable(name), func() float64 {
 		status, err := reader.Status(ctx)
 		if err != nil {
 			return 0
