@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"sync"
 
 	"github.com/tabled/tabled/internal/catalog"
 	"github.com/tabled/tabled/internal/dirlock"
@@ -25,6 +26,8 @@ const (
 // a table, so that a look at what is not there leaves nothing behind.
 type directory struct {
 	root string
+
+	mu   sync.Mutex
 	lock *dirlock.Lock
 }
 
@@ -69,6 +72,8 @@ func (d *directory) MakesOnWrite() bool { return true }
 func (d *directory) CompactAdvice(string) string { return "" }
 
 func (d *directory) Close() error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
 	if d.lock == nil {
 		return nil
 	}
@@ -78,6 +83,8 @@ func (d *directory) Close() error {
 func (d *directory) logDir(name string) string { return filepath.Join(d.root, logsDir, name) }
 
 func (d *directory) acquire() (err error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
 	if d.lock == nil {
 		d.lock, err = dirlock.Acquire(d.root)
 	}
