@@ -1,9 +1,11 @@
 package catalog
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -15,7 +17,8 @@ import (
 )
 
 // Backend is a place that holds logs by name. [Local] gives it only valid
-// names, and makes one call at a time.
+// names, and makes one call at a time for each. Calls for different names may
+// overlap.
 type Backend interface {
 	// Names returns the names of the logs, in any order.
 	Names(ctx context.Context) ([]string, error)
@@ -37,6 +40,9 @@ type Options struct {
 	// Views are the options of every view. Each persists under Views.Dir, in a
 	// directory of its table's name. If that is empty, views are temporary.
 	Views table.Options
+	// Tables are the tables that are expected to exist, each with options that
+	// stand in for Views. An empty Dir there means the usual directory.
+	Tables map[string]table.Options
 	// StateTable is the table that holds the cluster's component state.
 	StateTable string
 	// LocalState, unless nil, holds this node's. The catalog owns it.
@@ -44,22 +50,28 @@ type Options struct {
 }
 
 // Local is a [Catalog] whose views run in this process. It opens each log and
-// each view once, when it is first needed.
+// each view once, when it is first needed. What fails to open or to load is
+// tried afresh by the next call, and no table waits for another.
 type Local struct {
 	backend Backend
 	opts    Options
 	states  map[statestore.Scope]*states
 
-	mu      sync.Mutex
-	closed  bool
+	life  context.Context // ends at Close
+	end   context.CancelFunc
+	calls sync.WaitGroup // those that Close interrupts and waits for
+	close func() error
+
+	mu      sync.Mutex // never held while waiting
 	tempDir string
-	logs    map[string]log.Log
-	views   map[string]*table.View[[]byte]
+	slots   map[string]*slot
 }
 
 // NewLocal returns the catalog of a backend, which it then owns.
 func NewLocal(backend Backend, opts Options) *Local {
-	l := &Local{backend: backend, opts: opts, logs: map[string]log.Log{}, views: map[string]*table.View[[]byte]{}}
+	l := &Local{backend: backend, opts: opts, slots: map[string]*slot{}}
+	l.life, l.end = context.WithCancel(context.Background())
+	l.close = sync.OnceValue(l.release)
 	l.states = map[statestore.Scope]*states{statestore.Cluster: newStates(l, statestore.Cluster, opts.StateTable)}
 	if opts.LocalState != nil {
 		l.states[statestore.Local] = newStates(NewLocal(opts.LocalState, Options{}), statestore.Local, localStateTable)
@@ -68,13 +80,11 @@ func NewLocal(backend Backend, opts Options) *Local {
 }
 
 // Tables implements [Catalog].
-func (l *Local) Tables(ctx context.Context) ([]string, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.closed {
-		return nil, log.ErrClosed
-	}
-	names, err := l.backend.Names(ctx)
+func (l *Local) Tables(ctx context.Context) (names []string, err error) {
+	err = l.whileOpen(ctx, func(ctx context.Context) error {
+		names, err = l.backend.Names(ctx)
+		return err
+	})
 	slices.Sort(names)
 	return names, err
 }
@@ -82,67 +92,46 @@ func (l *Local) Tables(ctx context.Context) ([]string, error) {
 // Statuses implements [Catalog].
 func (l *Local) Statuses(context.Context) (map[string]table.Status, error) {
 	l.mu.Lock()
-	defer l.mu.Unlock()
+	slots := maps.Clone(l.slots)
+	l.mu.Unlock()
 	statuses := map[string]table.Status{}
-	for name, view := range l.views {
-		statuses[name] = view.Status()
+	for name, s := range slots {
+		if held := s.held.Load(); held.view != nil {
+			statuses[name] = held.reader().status()
+		} else if held.failure != "" {
+			statuses[name] = table.Status{Name: name, State: table.StateFailed, Error: held.failure, Partitions: []table.PartitionStatus{}}
+		}
 	}
 	return statuses, nil
 }
 
 // Create implements [Catalog].
 func (l *Local) Create(ctx context.Context, name string, opts log.CreateOptions) error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if err := l.admitLocked(name); err != nil {
-		return err
-	}
-	if l.logs[name] != nil {
-		return fmt.Errorf("%w: %q", log.ErrExists, name)
-	}
-	return l.backend.Create(ctx, name, opts)
+	_, err := l.change(ctx, name, func(ctx context.Context, held *opened) error {
+		if held.log != nil {
+			return fmt.Errorf("%w: %q", log.ErrExists, name)
+		}
+		return l.backend.Create(ctx, name, opts)
+	})
+	return err
 }
 
 // Reader implements [Catalog].
 func (l *Local) Reader(ctx context.Context, name string) (Reader, error) {
-	view, err := l.view(ctx, name)
+	held, err := l.withView(ctx, name)
 	if err != nil {
 		return nil, err
 	}
-	return reader{view}, nil
-}
-
-func (l *Local) view(ctx context.Context, name string) (*table.View[[]byte], error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	lg, err := l.logLocked(ctx, name, false)
-	if err != nil {
-		return nil, err
-	}
-	if view := l.views[name]; view != nil {
-		return view, nil
-	}
-	root, err := l.viewRootLocked()
-	if err != nil {
-		return nil, err
-	}
-	opts := l.opts.Views
-	opts.Dir = filepath.Join(root, name)
-	view, err := table.Start(ctx, lg, table.Bytes(), opts)
-	if err != nil {
-		return nil, err
-	}
-	l.views[name] = view
-	return view, nil
+	return held.reader(), nil
 }
 
 // Writer implements [Catalog].
 func (l *Local) Writer(ctx context.Context, name string) (Writer, error) {
-	lg, err := l.log(ctx, name, true)
+	held, err := l.withLog(ctx, name, true)
 	if err != nil {
 		return nil, err
 	}
-	return writer{table.NewWriter(lg, table.Bytes(), table.WriterOptions{}), l, name}, nil
+	return writer{held.writer, l, name}, nil
 }
 
 // Compact implements [Catalog].
@@ -154,30 +143,30 @@ func (l *Local) Compact(ctx context.Context, name string) error {
 	if compacter, ok := lg.(log.Compacter); ok {
 		return compacter.Compact(ctx)
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
 	return fmt.Errorf("%q cannot be compacted on demand: %s", name, l.backend.CompactAdvice(name))
 }
 
-// Close implements [Catalog]. It may be called more than once.
-func (l *Local) Close() error {
+// Close implements [Catalog]. It interrupts what is being opened, and may be
+// called more than once.
+func (l *Local) Close() error { return l.close() }
+
+func (l *Local) release() error {
+	l.mu.Lock()
+	l.end()
+	l.mu.Unlock()
+	l.calls.Wait()
+
 	var errs []error
 	for _, s := range l.states {
+		if s.home != l {
+			s.home.end()
+		}
 		if errs = append(errs, s.close()); s.home != l {
 			errs = append(errs, s.home.Close())
 		}
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.closed {
-		return nil
-	}
-	l.closed = true
-	for _, view := range l.views {
-		errs = append(errs, view.Close())
-	}
-	for _, lg := range l.logs {
-		errs = append(errs, lg.Close())
+	for _, s := range l.slots {
+		errs = append(errs, s.held.Load().close())
 	}
 	if l.tempDir != "" {
 		errs = append(errs, os.RemoveAll(l.tempDir))
@@ -185,48 +174,47 @@ func (l *Local) Close() error {
 	return errors.Join(append(errs, l.backend.Close())...)
 }
 
-func (l *Local) admitLocked(name string) error {
-	if l.closed {
+// whileOpen calls fn with a context that Close ends, and has Close wait for it.
+func (l *Local) whileOpen(ctx context.Context, fn func(context.Context) error) error {
+	l.mu.Lock()
+	if l.life.Err() != nil {
+		l.mu.Unlock()
 		return log.ErrClosed
 	}
-	return CheckName(name)
+	l.calls.Add(1)
+	l.mu.Unlock()
+	defer l.calls.Done()
+
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(l.life, func() { cancel(log.ErrClosed) })()
+	err := fn(ctx)
+	if l.life.Err() != nil && errors.Is(err, context.Canceled) {
+		return log.ErrClosed
+	}
+	return err
 }
 
-func (l *Local) log(ctx context.Context, name string, forWriting bool) (log.Log, error) {
+// viewOptions puts even temporary views on disk, since a table may be larger
+// than memory.
+func (l *Local) viewOptions(name string) (table.Options, error) {
+	opts, own := l.opts.Tables[name]
+	if !own {
+		opts = l.opts.Views
+	} else if opts.Dir != "" {
+		return opts, nil
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.logLocked(ctx, name, forWriting)
-}
-
-func (l *Local) logLocked(ctx context.Context, name string, forWriting bool) (log.Log, error) {
-	if err := l.admitLocked(name); err != nil {
-		return nil, err
-	}
-	if lg := l.logs[name]; lg != nil {
-		return lg, nil
-	}
-	lg, err := l.backend.Open(ctx, name, forWriting)
-	if err != nil {
-		return nil, err
-	}
-	l.logs[name] = lg
-	return lg, nil
-}
-
-// viewRootLocked puts even temporary views on disk, since a table may be larger
-// than memory.
-func (l *Local) viewRootLocked() (string, error) {
-	if l.opts.Views.Dir != "" {
-		return l.opts.Views.Dir, nil
-	}
-	if l.tempDir == "" {
+	if l.opts.Views.Dir == "" && l.tempDir == "" {
 		dir, err := os.MkdirTemp("", "tabled-")
 		if err != nil {
-			return "", fmt.Errorf("make temporary state: %w; name a directory with --state", err)
+			return opts, fmt.Errorf("make temporary state: %w; name a directory with --state", err)
 		}
 		l.tempDir = dir
 	}
-	return l.tempDir, nil
+	opts.Dir = filepath.Join(cmp.Or(l.opts.Views.Dir, l.tempDir), name)
+	return opts, nil
 }
 
 type writer struct {

@@ -12,9 +12,21 @@ import (
 
 // reader is a view in this process. A read that finds the view's files damaged
 // waits for the rebuild that this starts, and tries once more.
-type reader struct{ *table.View[[]byte] }
+type reader struct {
+	*table.View[[]byte]
+	failure string // of the table's previous view, if it had one
+}
 
-func (r reader) Status(context.Context) (table.Status, error) { return r.View.Status(), nil }
+// status tells, during a retry, why the last load failed.
+func (r reader) status() table.Status {
+	status := r.View.Status()
+	if status.State == table.StateLoading && status.Error == "" {
+		status.Error = r.failure
+	}
+	return status
+}
+
+func (r reader) Status(context.Context) (table.Status, error) { return r.status(), nil }
 func (r reader) Len(context.Context) (int, error)             { return r.View.Len() }
 
 func (r reader) Row(ctx context.Context, key string) (table.Row[[]byte], bool, error) {

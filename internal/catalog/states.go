@@ -41,10 +41,18 @@ func newStates(home *Local, scope statestore.Scope, table string) *states {
 // errNoState means that the scope's table is yet to be made by its first write.
 var errNoState = errors.New("no state")
 
-func (s *states) open(ctx context.Context, forWriting bool) (*statestore.Store, error) {
+func (s *states) open(ctx context.Context, forWriting bool) (store *statestore.Store, err error) {
 	if s.home == nil {
 		return nil, fmt.Errorf("%w: %.40q; use local or cluster", statestore.ErrNoScope, s.scope)
 	}
+	err = s.home.whileOpen(ctx, func(ctx context.Context) error {
+		store, err = s.load(ctx, forWriting)
+		return err
+	})
+	return store, err
+}
+
+func (s *states) load(ctx context.Context, forWriting bool) (*statestore.Store, error) {
 	select {
 	case s.turn <- struct{}{}:
 		defer func() { <-s.turn }()
