@@ -1,0 +1,89 @@
+// Shows numbers, and keys and values of any bytes.
+
+import { el } from "./dom.js";
+
+export const count = (n) => n.toLocaleString("en", { maximumFractionDigits: n < 10 ? 1 : 0 });
+
+export function size(bytes) {
+  const units = ["B", "KiB", "MiB", "GiB", "TiB"];
+  const power = Math.min(Math.floor(Math.log2(bytes || 1) / 10), units.length - 1);
+  return `${count(bytes / 1024 ** power)} ${units[power]}`;
+}
+
+export const fromBase64 = (text) => Uint8Array.from(atob(text), (c) => c.charCodeAt(0));
+export const toBase64 = (bytes) => btoa(Array.from(bytes, (byte) => String.fromCharCode(byte)).join(""));
+
+// A datum is a key or a value: {text} if it is UTF-8, {base64} if not, null if deleted.
+export function datum(row, field) {
+  if (row[`${field}_base64`] != null) return { base64: row[`${field}_base64`] };
+  return row[field] == null ? null : { text: row[field] };
+}
+
+export const bytesOf = ({ text, base64 }) => (text == null ? fromBase64(base64) : new TextEncoder().encode(text));
+
+// identity is equal for equal bytes.
+export const identity = (key) => toBase64(bytesOf(key));
+
+// Characters that would hide, or reorder their neighbours. Joiners are part of ordinary text.
+const unseen = /((?![\u200c\u200d])[\p{Cc}\p{Cf}\u2028\u2029])/u;
+const escapes = { "\n": "\\n", "\r": "\\r", "\t": "\\t" };
+
+function visible(text, keep = "") {
+  return text.split(unseen).map((part, i) =>
+    (i % 2 === 0 || keep.includes(part) ? part : el("span.escape", {}, escapes[part] ?? `\\u{${part.codePointAt(0).toString(16)}}`)));
+}
+
+const note = (text) => el("span.note", {}, text);
+const hex = (bytes) => Array.from(bytes, (byte) => byte.toString(16).padStart(2, "0")).join(" ");
+
+// line shows the start of a datum.
+export function line(data, limit = 200) {
+  if (data === null) return note("null");
+  if (data.text === "") return note("empty");
+  if (data.text != null) return [visible(data.text.slice(0, limit)), data.text.length > limit && "…"];
+  return [note("bytes"), " ", hex(fromBase64(data.base64.slice(0, limit * 4)).slice(0, limit)), data.base64.length * 0.75 > limit + 2 && "…"];
+}
+
+const blockLimit = 64 * 1024;
+
+// block shows a value in full, up to a limit that keeps the page quick.
+export function block(data) {
+  const whole = data.text ?? bytesOf(data);
+  if (whole.length === 0) return note("empty");
+  const cut = whole.length > blockLimit && ["\n", note("The rest is not shown.")];
+  const start = whole.slice(0, blockLimit);
+  if (data.text == null) return [note("bytes"), "\n", hex(start).replace(/(.{47}) /g, "$1\n"), cut];
+  return !cut && isJSON(start) ? indented(start) : [visible(start, "\n\t"), cut];
+}
+
+function isJSON(text) {
+  try {
+    JSON.parse(text);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+// indented lays out valid JSON from its own tokens. Printing the parsed value
+// would round large numbers, reorder fields and drop repeated ones.
+function indented(json) {
+  const tokens = json.match(/"(?:[^"\\]|\\.)*"|\{\s*\}|\[\s*\]|[{}[\],:]|[^\s{}[\],:]+/gs);
+  let depth = 0;
+  const newline = () => `\n${"  ".repeat(Math.min(depth, 32))}`;
+  return tokens.map((token, i) => {
+    if (token === "{" || token === "[") {
+      depth++;
+      return token + newline();
+    }
+    if (token === "}" || token === "]") {
+      depth--;
+      return newline() + token;
+    }
+    if (token === ",") return token + newline();
+    if (token === ":") return ": ";
+    if ("{[".includes(token[0])) return token.replace(/\s/g, "");
+    const kind = tokens[i + 1] === ":" ? "name" : token[0] === '"' ? "string" : "literal";
+    return el(`span.json-${kind}`, {}, visible(token));
+  });
+}

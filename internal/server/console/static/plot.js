@@ -1,0 +1,49 @@
+// Keeps the last minute of each table's lag and write rate, and draws it.
+
+import { el } from "./dom.js";
+
+const span = 60_000;
+const histories = new Map();
+
+export const samplesOf = (name) => histories.get(name) ?? [];
+
+// record adds a sample for each open table, and forgets the others.
+export function record(tables) {
+  const time = performance.now();
+  const before = new Map(histories);
+  histories.clear();
+  for (const { name, status } of tables.filter((table) => table.status)) {
+    const loading = status.state === "loading" || status.state === "rebuilding";
+    let samples = (before.get(name) ?? []).filter((sample) => sample.time > time - span);
+    // A load is not writes, and would dwarf them. A count that fell is a restart.
+    if (samples.at(-1)?.loading !== loading || samples.at(-1).records > status.records) samples = [];
+    const last = samples.at(-1);
+    const rate = last ? (status.records - last.records) * 1000 / Math.max(time - last.time, 1) : null;
+    const lag = status.partitions.reduce((sum, partition) => sum + partition.lag, 0);
+    histories.set(name, [...samples, { time, loading, records: status.records, rate, lag }]);
+  }
+}
+
+function svg(tag, attributes) {
+  const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
+  return node;
+}
+
+// plot draws one measure, "lag" or "rate", from zero to its peak, which update returns.
+export function plot(measure) {
+  const [area, curve] = [svg("polygon", {}), svg("polyline", {})];
+  const image = svg("svg", { viewBox: "0 0 100 100", preserveAspectRatio: "none" });
+  image.append(area, curve);
+  const node = el(`div.plot.${measure}`, { "aria-hidden": "true" }, image);
+
+  function update(all) {
+    const samples = all.filter((sample) => sample[measure] !== null);
+    const peak = Math.max(0, ...samples.map((sample) => sample[measure]));
+    const points = samples.map((sample) => [100 - (samples.at(-1).time - sample.time) * 100 / span, 100 - sample[measure] * 95 / (peak || 1)]);
+    curve.setAttribute("points", points.join(" "));
+    area.setAttribute("points", points.length ? `${points[0][0]},100 ${points.join(" ")} 100,100` : "");
+    return peak;
+  }
+  return { node, update };
+}

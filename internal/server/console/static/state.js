@@ -1,0 +1,81 @@
+// Shows component state, in both scopes.
+
+import { get, latest } from "./api.js";
+import { card, el, facts, picker, problem, redrawer, setText } from "./dom.js";
+import { block, line } from "./format.js";
+
+const scopes = { cluster: "Cluster scope", local: "Local scope" };
+
+export function statePage(signal) {
+  const failure = problem();
+  const detail = el("div.detail", { id: "detail" });
+  const draw = redrawer(detail, describe);
+  const nextRequest = latest(signal);
+  let chosen;
+
+  async function load() {
+    const request = nextRequest();
+    try {
+      draw({ ...chosen, ...await get(`state/${chosen.scope}/${encodeURIComponent(chosen.component)}`, {}, request) });
+      setText(failure, "");
+    } catch (error) {
+      if (request.aborted) return;
+      draw();
+      setText(failure, error.message);
+    }
+  }
+
+  const lists = Object.keys(scopes).map((scope) => components(scope, signal, (component) => {
+    chosen = { scope, component };
+    lists.filter((list) => list.scope !== scope).forEach((list) => list.choose());
+    load();
+  }));
+  draw();
+  const node = el("div.page", {}, el("div.title", {}, el("h1", {}, "Component state")),
+    el("div.split.state", {},
+      el("div.page", {}, lists.map((list) => list.node)),
+      el("section.card", { "aria-label": "State" }, failure, detail)));
+
+  const refresh = oneAtATime(async () => chosen && load());
+  function update() {
+    lists.forEach((list) => list.refresh());
+    refresh();
+  }
+  return { title: "Component state", node, update };
+}
+
+// oneAtATime skips a call while the one before is under way.
+function oneAtATime(work) {
+  let running;
+  return () => (running ??= work().finally(() => (running = undefined)));
+}
+
+function components(scope, signal, onpick) {
+  const list = picker(`components-${scope}`, scopes[scope], (item) => onpick(item.id));
+  const hint = el("p.hint", {}, "Loading…");
+  let listed;
+  const refresh = oneAtATime(async () => {
+    try {
+      const { components: names } = await get(`state/${scope}`, {}, signal);
+      setText(hint, names.length ? "" : `No components. Try: tabled state set demo '{"cursor":"17"}' --scope ${scope}`);
+      if (JSON.stringify(names) === listed) return;
+      listed = JSON.stringify(names);
+      list.show(names.map((id) => ({ id, cells: el("span.key", {}, line({ text: id })) })));
+    } catch (error) {
+      setText(hint, error.message);
+    }
+  });
+  return { scope, node: card(scopes[scope], null, list.node, hint), choose: list.choose, refresh };
+}
+
+function describe(data) {
+  if (!data) return el("p.hint", {}, "Choose a component to see its state.");
+  const entries = [
+    ...Object.entries(data.state).map(([key, value]) => [{ text: key }, { text: value }]),
+    ...Object.entries(data.state_base64 ?? {}).map(([key, value]) => [{ base64: key }, { base64: value }]),
+  ];
+  return [
+    el("div.bar", {}, el("h2.key", {}, line({ text: data.component })), el("span.badge", {}, data.version < 0 ? "not set" : `version ${data.version}`)),
+    entries.length ? facts(entries.map(([key, value]) => [line(key), el("pre", {}, block(value))])) : el("p.hint", {}, "No entries."),
+  ];
+}
