@@ -10,6 +10,7 @@ import (
 	"iter"
 	"regexp"
 
+	"github.com/tabled/tabled/internal/doctor"
 	"github.com/tabled/tabled/log"
 	"github.com/tabled/tabled/statestore"
 	"github.com/tabled/tabled/table"
@@ -33,6 +34,9 @@ type Catalog interface {
 	Writer(ctx context.Context, name string) (Writer, error)
 	// Compact compacts a table's log, or says why it cannot.
 	Compact(ctx context.Context, name string) error
+	// Doctor reports what endangers a table, without waiting for its view. It
+	// changes nothing but what opts ask for.
+	Doctor(ctx context.Context, name string, opts doctor.Options) (doctor.Report, error)
 	// States returns the component state of one scope, without touching it.
 	States(scope statestore.Scope) States
 	// Close releases every table, and removes temporary state.
