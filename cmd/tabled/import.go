@@ -11,38 +11,63 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tabled/tabled/internal/catalog"
-	"github.com/tabled/tabled/internal/jsonl"
+	"github.com/tabled/tabled/internal/rowfile"
 	"github.com/tabled/tabled/log"
 )
 
+type importFlags struct {
+	columns rowfile.Columns
+	dryRun  bool
+}
+
 func (a *app) importCommand() *cobra.Command {
-	return &cobra.Command{
+	var flags importFlags
+	cmd := &cobra.Command{
 		Use:   "import TABLE FILE|-",
-		Short: "Write the records of a JSON Lines file, and print the position",
-		Long: `Write each line of FILE, or of standard input for -, to a table:
+		Short: "Write the records of a JSON Lines, CSV, TSV or kcat -J file, and print the position",
+		Long: `Write each record of FILE, or of standard input for -, to a table.
+
+JSON Lines, as export prints them:
 
   {"key":"a","value":"1"}                       sets a key
   {"key":"b","value":null}                      deletes one
   {"key_base64":"/w==","value_base64":"AP8="}   carries any bytes
 
+A dump of kcat -J keeps its bytes, deletes, headers and times.
+
+A file is CSV or TSV if it is named so, or if a column flag is given. It needs a
+header. With the columns key and value, each row sets one to the other. With any
+others, the value is the row as a JSON object of strings, named in lower case.
+
 A bad line stops the import. The lines before it are written, and none after.`,
-		Example: "  tabled import users users.jsonl\n  tabled export users | tabled --log kafka://localhost:9092 import users -",
-		Args:    argsOfUse,
+		Example: `  tabled import users users.jsonl
+  tabled import users users.csv --key-column id --dry-run
+  kcat -C -b localhost:9092 -t users -e -J | tabled import users -
+  tabled export users | tabled --log kafka://localhost:9092 import users -`,
+		Args: argsOfUse,
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := catalog.CheckName(args[0]); err != nil {
+				return err
+			}
 			if args[1] == "-" {
-				return a.importFrom(cmd.Context(), args[0], "standard input", a.stdin)
+				return a.importFrom(cmd.Context(), args[0], "standard input", a.stdin, flags)
 			}
 			file, err := os.Open(args[1])
 			if err != nil {
 				return err
 			}
 			defer file.Close()
-			return a.importFrom(cmd.Context(), args[0], args[1], file)
+			return a.importFrom(cmd.Context(), args[0], args[1], file, flags)
 		},
 	}
+	cmd.Flags().StringVar(&flags.columns.Key, "key-column", "", `the `+"`NAME`"+` of the column that is the key (default "key")`)
+	cmd.Flags().StringVar(&flags.columns.Value, "value-column", "", "the `NAME` of the column that is the value")
+	cmd.Flags().StringSliceVar(&flags.columns.JSON, "json-columns", nil, "make the value a JSON object of the columns `A,B`, spelled as given")
+	cmd.Flags().BoolVar(&flags.dryRun, "dry-run", false, "check the file and list its bad lines, but write nothing")
+	return cmd
 }
 
-func (a *app) importFrom(ctx context.Context, name, source string, file *os.File) error {
+func (a *app) importFrom(ctx context.Context, name, source string, file *os.File, flags importFlags) error {
 	input := &meteredReader{Reader: file}
 	var done func() float64
 	if size, ok := regularSize(file); ok {
@@ -52,10 +77,21 @@ func (a *app) importFrom(ctx context.Context, name, source string, file *os.File
 		defer pipe.Close()
 		input.Reader = pipe
 	}
-	lines := jsonl.NewReader(input)
+	rows, err := rowfile.Open(input, source, flags.columns)
+	if err != nil {
+		return fmt.Errorf("%s: %w\nnothing was written", source, err)
+	}
+	defer func() {
+		for _, warning := range rows.Warnings() {
+			a.warn("%s: %s", source, warning)
+		}
+	}()
+	if flags.dryRun {
+		return a.dryRun(ctx, source, rows, done)
+	}
 
 	// A file that is bad from its first line must not leave a new table behind.
-	first, readErr := lines.Next()
+	first, readErr := rows.Next()
 	if readErr != nil && !errors.Is(readErr, io.EOF) {
 		return fmt.Errorf("%s: %w\nnothing was written", source, readErr)
 	}
@@ -64,7 +100,7 @@ func (a *app) importFrom(ctx context.Context, name, source string, file *os.File
 		return err
 	}
 	stop := a.showProgress("importing "+name, done)
-	position, err := copyRecords(ctx, writer, first, lines)
+	position, err := copyRecords(ctx, writer, first, rows)
 	stop()
 	if err != nil {
 		return fmt.Errorf("%s: %w", source, err)
@@ -72,9 +108,30 @@ func (a *app) importFrom(ctx context.Context, name, source string, file *os.File
 	return a.printLine(position.String())
 }
 
-// copyRecords writes record and then the rest of lines. Its error says what was
+// smallBatchBytes is a little under the least that a log's batch holds by
+// default, which is Kafka's.
+const smallBatchBytes = 1_000_000
+
+func (a *app) dryRun(ctx context.Context, source string, rows rowfile.Reader, done func() float64) error {
+	stop := a.showProgress("checking "+source, done)
+	summary, err := rowfile.Check(ctx, rows)
+	stop()
+	if ctx.Err() != nil {
+		err = errInterrupted
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w\nnothing was written", source, err)
+	}
+	if summary.LargestBytes > smallBatchBytes {
+		a.warn("%s: line %d: the record has %d bytes, and a dry run does not ask the log how many it takes; the defaults are about 1 MiB on Kafka, 4.8 MiB on Pulsar and 8 MiB in a directory",
+			source, summary.LargestLine, summary.LargestBytes)
+	}
+	return a.printLine(fmt.Sprintf("would write %s: %d to set and %d to delete", records(summary.Sets+summary.Deletes), summary.Sets, summary.Deletes))
+}
+
+// copyRecords writes record and then the rest of rows. Its error says what was
 // written all the same.
-func copyRecords(ctx context.Context, writer catalog.Writer, record log.Record, lines *jsonl.Reader) (log.Position, error) {
+func copyRecords(ctx context.Context, writer catalog.Writer, record log.Record, rows rowfile.Reader) (log.Position, error) {
 	pipeline := writer.Pipeline(ctx)
 	var (
 		stopErr  error
@@ -83,11 +140,11 @@ func copyRecords(ctx context.Context, writer catalog.Writer, record log.Record, 
 	)
 	for stopErr == nil {
 		if err := pipeline.Append(record); err != nil {
-			stopErr = fmt.Errorf("line %d: %w", lines.Line(), err)
+			stopErr = fmt.Errorf("line %d: %w", rows.Line(), err)
 			break
 		}
-		accepted, lastLine = accepted+1, lines.Line()
-		record, stopErr = lines.Next()
+		accepted, lastLine = accepted+1, rows.Line()
+		record, stopErr = rows.Next()
 	}
 	position, err := pipeline.Close()
 	if err == nil && errors.Is(stopErr, io.EOF) {

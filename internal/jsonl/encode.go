@@ -109,3 +109,8 @@ func appendEscaped(dst, text []byte) []byte {
 	}
 	return append(dst, text[start:]...)
 }
+
+// AppendString appends UTF-8 text as a JSON string.
+func AppendString(dst []byte, text string) []byte {
+	return append(appendEscaped(append(dst, '"'), []byte(text)), '"')
+}

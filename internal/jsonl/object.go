@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 	"unicode"
 	"unicode/utf16"
 	"unicode/utf8"
@@ -51,6 +52,11 @@ func eachField(text []byte, fn func(name, raw []byte) error) error {
 	if !utf8.Valid(text) {
 		return errNotUTF8
 	}
+	return eachRawField(text, fn)
+}
+
+// eachRawField is eachField for text whose strings may hold any bytes.
+func eachRawField(text []byte, fn func(name, raw []byte) error) error {
 	if !json.Valid(text) {
 		return fmt.Errorf("not one JSON object: %w", json.Unmarshal(text, new(json.RawMessage)))
 	}
@@ -74,8 +80,18 @@ func eachField(text []byte, fn func(name, raw []byte) error) error {
 	return nil
 }
 
-// cutValue splits the inside of a valid object around the colon, comma or
-// brace that ends its first name or value.
+// items returns the elements of a valid array, or the names and values of a
+// valid object in turn.
+func items(raw []byte) [][]byte {
+	var all [][]byte
+	for item, rest := cutValue(raw[1:]); len(item) > 0; item, rest = cutValue(rest) {
+		all = append(all, item)
+	}
+	return all
+}
+
+// cutValue splits the inside of a valid object or array around the punctuation
+// that ends its first name or value.
 func cutValue(text []byte) (value, rest []byte) {
 	for i, depth := 0, 0; i < len(text); i++ {
 		switch c := text[i]; {
@@ -85,7 +101,7 @@ func cutValue(text []byte) (value, rest []byte) {
 					i++
 				}
 			}
-		case depth == 0 && (c == ':' || c == ',' || c == '}'):
+		case depth == 0 && (c == ':' || c == ',' || c == '}' || c == ']'):
 			return bytes.TrimSpace(text[:i]), text[i+1:]
 		case c == '{' || c == '[':
 			depth++
@@ -104,31 +120,31 @@ func unquote(raw []byte) ([]byte, error) {
 	if raw[0] != '"' {
 		return nil, errNotString
 	}
-	if bytes.IndexByte(raw, '\\') < 0 {
-		return raw[1 : len(raw)-1], nil
+	text := raw[1 : len(raw)-1]
+	if bytes.IndexByte(text, '\\') < 0 {
+		return text, nil
 	}
-	if hasLoneSurrogate(raw) {
-		return nil, errSurrogate
-	}
-	var text string
-	err := json.Unmarshal(raw, &text)
-	return []byte(text), err
-}
-
-func hasLoneSurrogate(raw []byte) bool {
-	const width = len(`\u0000`)
-	for i := 0; i < len(raw); i++ {
-		if raw[i] != '\\' {
+	const unitWidth = len(`\u0000`)
+	data := make([]byte, 0, len(text))
+	for {
+		at := bytes.IndexByte(text, '\\')
+		if at < 0 {
+			return append(data, text...), nil
+		}
+		data, text = append(data, text[:at]...), text[at:]
+		if short := strings.IndexByte(`"\/bfnrt`, text[1]); short >= 0 {
+			data, text = append(data, "\"\\/\b\f\n\r\t"[short]), text[2:]
 			continue
 		}
-		if first := escapedUnit(raw[i:]); utf16.IsSurrogate(first) {
-			if i += width; utf16.DecodeRune(first, escapedUnit(raw[i:])) == unicode.ReplacementChar {
-				return true
+		r := escapedUnit(text)
+		if text = text[unitWidth:]; utf16.IsSurrogate(r) {
+			if r = utf16.DecodeRune(r, escapedUnit(text)); r == unicode.ReplacementChar {
+				return nil, errSurrogate
 			}
+			text = text[unitWidth:]
 		}
-		i++
+		data = utf8.AppendRune(data, r)
 	}
-	return false
 }
 
 // escapedUnit returns the number in the \u escape that text starts with, or 0.

@@ -1,141 +1,143 @@
 package jsonl
 
 import (
-	"bufio"
 	"bytes"
 	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
-	"strconv"
-	"unicode"
+	"time"
 	"unicode/utf8"
 
+	"github.com/tabled/tabled/internal/lines"
 	"github.com/tabled/tabled/log"
 )
 
-// MaxLineBytes is the length of the longest line that a [Reader] takes.
-const MaxLineBytes = 128 << 20
-
-const excerptRunes = 200
-
-// Reader streams records from JSON Lines in UTF-8 or UTF-16, with any line
-// ending. It passes over byte-order marks, blank lines, the marker of a watch
-// and fields that it does not know.
+// Reader streams records from the lines that this package writes, and from
+// those of kcat -J. It passes over blank lines, the marker of a watch and fields
+// that it does not know.
 type Reader struct {
-	source io.Reader
-	lines  *bufio.Scanner
-	number int
+	lines   *lines.Reader
+	fields  object
+	topic   []byte // of the first line that kcat wrote
+	keyless int
 }
 
-// NewReader returns a reader of r.
-func NewReader(r io.Reader) *Reader { return &Reader{source: r} }
+// NewReader returns a reader of r, which may be saved in any way that package
+// [lines] reads.
+func NewReader(r io.Reader) *Reader { return FromLines(lines.NewReader(r)) }
+
+// FromLines returns a reader of the rest of a file.
+func FromLines(file *lines.Reader) *Reader { return &Reader{lines: file} }
 
 // Line returns the number of the line that Next read last, counted from 1.
-func (r *Reader) Line() int { return r.number }
+func (r *Reader) Line() int { return r.lines.Number() }
+
+// Warnings describes the records that Next has passed over.
+func (r *Reader) Warnings() []string {
+	if r.keyless == 0 {
+		return nil
+	}
+	return []string{fmt.Sprintf("records with no key are left out, as in any table: %d", r.keyless)}
+}
 
 // Next returns the next record, which lasts until the next call, or [io.EOF].
-// The error for a bad line gives its number and quotes it.
+// It can go on after a [*lines.BadLineError].
 func (r *Reader) Next() (log.Record, error) {
-	if r.lines == nil {
-		r.lines = bufio.NewScanner(asUTF8(r.source))
-		r.lines.Buffer(make([]byte, 64<<10), MaxLineBytes+len("\r\n"))
-		r.lines.Split(new(lineSplitter).split)
-	}
-	for r.lines.Scan() {
-		r.number++
-		line := bytes.TrimFunc(r.lines.Bytes(), isPadding)
-		if len(line) == 0 {
+	for {
+		line, err := r.lines.Next()
+		if err != nil {
+			return log.Record{}, err
+		}
+		if line = lines.Trim(line); len(line) == 0 {
 			continue
 		}
-		record, isMarker, err := parseLine(line)
-		switch {
-		case err != nil && r.lines.Err() != nil: // the failure cut the line short
-			return log.Record{}, fmt.Errorf("line %d: %w", r.number, r.lines.Err())
-		case err != nil:
-			return log.Record{}, fmt.Errorf("line %d: %w\n  %s", r.number, err, excerpt(line))
-		case !isMarker:
+		record, err := r.parse(line)
+		if err != nil {
+			return log.Record{}, lines.Bad(r.Line(), line, err)
+		}
+		if record.Key != nil {
 			return record, nil
 		}
 	}
-	err := r.lines.Err()
-	if err == nil {
-		return log.Record{}, io.EOF
-	}
-	if errors.Is(err, bufio.ErrTooLong) {
-		err = fmt.Errorf("longer than the limit of %d MiB; put each record on a line of its own", MaxLineBytes>>20)
-	}
-	return log.Record{}, fmt.Errorf("line %d: %w", r.number+1, err)
 }
 
-// isPadding includes the byte-order mark, which files that were joined have in
-// the middle, and the end-of-file mark that Windows' copy adds.
-func isPadding(r rune) bool { return unicode.IsSpace(r) || r == '\ufeff' || r == '\x1a' }
-
-func excerpt(line []byte) string {
-	text := fmt.Sprintf("%.*s", excerptRunes, line)
-	cut := len(text) < len(line)
-	if !utf8.ValidString(text) {
-		text = strconv.Quote(text)
-	}
-	if cut {
-		text += "..."
-	}
-	return text
-}
-
-// field is the key or the value of a line, in whichever form it came.
-type field struct {
-	name  string
-	found bool
-	data  []byte
-}
-
-func (f *field) set(raw []byte, isBase64 bool) error {
-	if f.found {
-		return fmt.Errorf("the %s is given twice; keep one", f.name)
-	}
-	f.found = true
-	if isNull(raw) {
-		return nil
-	}
-	var err error
-	if f.data, err = unquote(raw); err == nil && isBase64 {
-		f.data, err = DecodeBase64(f.data)
-	}
-	if err != nil {
-		return fmt.Errorf("the %s %w", f.name, err)
-	}
-	return nil
-}
-
-func parseLine(line []byte) (record log.Record, isMarker bool, err error) {
-	key, value := field{name: "key"}, field{name: "value"}
-	err = eachField(line, func(name, raw []byte) error {
-		is := func(known string) bool { return len(name) == len(known) && bytes.EqualFold(name, []byte(known)) }
-		switch {
-		case is("key"), is("key_base64"):
-			return key.set(raw, !is("key"))
-		case is("value"), is("value_base64"):
-			return value.set(raw, !is("value"))
-		case is("caught_up"):
-			isMarker = true
-		}
-		return nil
-	})
+// parse returns a record with no key for a line to pass over.
+func (r *Reader) parse(line []byte) (log.Record, error) {
+	r.fields = r.fields[:0]
+	err := eachRawField(line, r.fields.add)
+	isKcat := r.fields.isKcat() || err != nil && bytes.HasPrefix(line, []byte(kcatStart))
 	switch {
+	case (!isKcat || r.lines.WasUTF16()) && !utf8.Valid(line):
+		return log.Record{}, errNotUTF8
 	case err != nil && (line[0] == '[' || string(line) == "{"):
-		return log.Record{}, false, errors.New("not a JSON object on one line; jq -c '.[]' converts an array, and jq -c . indented objects")
+		return log.Record{}, errors.New("not a JSON object on one line; jq -c '.[]' converts an array, and jq -c . indented objects")
 	case err != nil:
-		return log.Record{}, false, err
-	case isMarker && !key.found && !value.found:
-		return log.Record{}, true, nil
-	case key.data == nil:
-		return log.Record{}, false, errors.New(`no key; write each line as {"key":"a","value":"1"}`)
-	case !value.found:
-		return log.Record{}, false, errors.New(`no value; to delete the key, write "value":null`)
+		return log.Record{}, err
+	case isKcat:
+		return r.parseKcat()
+	case r.fields.has("caught_up") && !r.fields.hasBytes("key") && !r.fields.hasBytes("value"):
+		return log.Record{}, nil
 	}
-	return log.Record{Key: key.data, Value: value.data}, false, nil
+	return parseRow(r.fields)
+}
+
+func parseRow(fields object) (record log.Record, err error) {
+	if record.Key, record.Value, err = parsePair(fields); err != nil {
+		return record, err
+	}
+	if record.Time, err = parseTime(fields); err != nil {
+		return record, err
+	}
+	record.Headers, err = parseHeaders(fields)
+	return record, err
+}
+
+func parsePair(fields object) (key, value []byte, err error) {
+	if key, err = fields.bytes("key"); err != nil {
+		return nil, nil, err
+	}
+	value, err = fields.bytes("value")
+	switch {
+	case err != nil:
+	case key == nil:
+		err = errors.New(`no key; write each line as {"key":"a","value":"1"}`)
+	case value == nil && !fields.hasBytes("value"):
+		err = errors.New(`no value; to delete the key, write "value":null`)
+	}
+	return key, value, err
+}
+
+func parseTime(fields object) (at time.Time, err error) {
+	raw, err := fields.get("time")
+	if err == nil && raw != nil && at.UnmarshalJSON(raw) != nil {
+		err = errors.New(`the time is not like "2026-01-31T09:30:00Z"; write it so, or leave it out`)
+	}
+	return at, err
+}
+
+func parseHeaders(fields object) ([]log.Header, error) {
+	raw, err := fields.get("headers")
+	if err != nil || raw == nil || isNull(raw) {
+		return nil, err
+	}
+	errShape := errors.New(`the headers are not like [{"key":"a","value":"1"}]; write them so, or leave them out`)
+	if raw[0] != '[' {
+		return nil, errShape
+	}
+	var headers []log.Header
+	for _, item := range items(raw) {
+		var pair object
+		if eachRawField(item, pair.add) != nil {
+			return nil, errShape
+		}
+		key, value, err := parsePair(pair)
+		if err != nil {
+			return nil, errShape
+		}
+		headers = append(headers, log.Header{Key: string(key), Value: value})
+	}
+	return headers, nil
 }
 
 // DecodeBase64 reads standard or URL-safe base64, padded or not. The result is

@@ -1,9 +1,10 @@
-package jsonl
+package lines
 
 import (
 	"bufio"
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"io"
 	"unicode/utf16"
 	"unicode/utf8"
@@ -11,21 +12,39 @@ import (
 	"golang.org/x/text/transform"
 )
 
+// signatures are the starts of files that people take for text.
+var signatures = []struct{ start, problem string }{
+	{"\x1f\x8b", "the file is compressed; pipe it through gzip -dc"},
+	{"\x28\xb5\x2f\xfd", "the file is compressed; pipe it through zstd -dc"},
+	{"PK\x03\x04", "the file is a workbook or a zip archive; save the sheet as CSV UTF-8, or unpack the archive"},
+	{"\xd0\xcf\x11\xe0", "the file is a workbook; save the sheet as CSV UTF-8"},
+	{"\xff\xfe\x00\x00", "the file is in UTF-32; save it as UTF-8"},
+	{"\x00\x00\xfe\xff", "the file is in UTF-32; save it as UTF-8"},
+}
+
 // asUTF8 returns r's text in UTF-8. It knows UTF-16 by a byte-order mark, or
-// by the zero byte that any start of a JSON text has in it.
-func asUTF8(r io.Reader) io.Reader {
+// by the zero byte in a first character that is ASCII.
+func asUTF8(r io.Reader) (text io.Reader, wasUTF16 bool) {
 	buffered := bufio.NewReader(r)
-	start, err := buffered.Peek(2)
-	switch {
-	case err != nil:
+	start, err := buffered.Peek(4)
+	var whole io.Reader = buffered
+	if err != nil {
 		// Peek hands its error over only once.
-		return io.MultiReader(bytes.NewReader(start), failedReader{err})
-	case string(start) == "\xff\xfe" || start[0] != 0 && start[1] == 0:
-		return transform.NewReader(buffered, fromUTF16{order: binary.LittleEndian})
-	case string(start) == "\xfe\xff" || start[0] == 0 && start[1] != 0:
-		return transform.NewReader(buffered, fromUTF16{order: binary.BigEndian})
+		whole = io.MultiReader(bytes.NewReader(start), failedReader{err})
 	}
-	return buffered
+	for _, signature := range signatures {
+		if bytes.HasPrefix(start, []byte(signature.start)) {
+			return failedReader{errors.New(signature.problem)}, false
+		}
+	}
+	switch {
+	case len(start) < 2:
+	case string(start[:2]) == "\xff\xfe" || start[0] != 0 && start[1] == 0:
+		return transform.NewReader(whole, fromUTF16{order: binary.LittleEndian}), true
+	case string(start[:2]) == "\xfe\xff" || start[0] == 0 && start[1] != 0:
+		return transform.NewReader(whole, fromUTF16{order: binary.BigEndian}), true
+	}
+	return whole, false
 }
 
 type failedReader struct{ err error }
@@ -66,36 +85,4 @@ func (f fromUTF16) Transform(dst, src []byte, atEOF bool) (written, read int, er
 		read += min(width, len(rest))
 	}
 	return written, read, nil
-}
-
-// lineSplitter splits at LF, CRLF or CR, and never waits for the byte after a
-// line's end.
-type lineSplitter struct {
-	afterCR  bool
-	searched int // so that a long line that arrives in pieces is searched once
-}
-
-func (s *lineSplitter) split(data []byte, atEOF bool) (advance int, line []byte, err error) {
-	start := 0
-	if s.afterCR && len(data) > 0 && data[0] == '\n' {
-		start = 1
-	}
-	from := max(start, s.searched)
-	end := len(data)
-	if i := bytes.IndexByte(data[from:], '\n'); i >= 0 {
-		end = from + i
-	}
-	if i := bytes.IndexByte(data[from:end], '\r'); i >= 0 {
-		end = from + i
-	}
-	switch {
-	case end < len(data):
-		*s = lineSplitter{afterCR: data[end] == '\r'}
-		return end + 1, data[start:end], nil
-	case atEOF && start < end:
-		*s = lineSplitter{}
-		return end, data[start:], nil
-	}
-	s.searched = len(data)
-	return 0, nil, nil
 }
