@@ -23,6 +23,6 @@ type Inspection struct {
 type Hold struct {
 	// At is where reads stop.
 	At EventID
-	// Cure says how to end the transaction by force, for people.
+	// Cure is a clause for people, on how to end the transaction by force.
 	Cure string
 }

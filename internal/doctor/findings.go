@@ -32,7 +32,7 @@ func (e *examination) transactions() []Finding {
 			Problem: fmt.Sprintf("A transaction stayed open in partition %d for all of the %v that it was watched. Until it ends, no view sees "+
 				"a write from offset %v on, a new view may not become ready, and compaction stops there. This report stops there too.",
 				hold.At.Partition, patience, hold.At.Offset),
-			Cure: "Have its producer commit or abort, or wait for the transaction's timeout. If it outlasts that, " + hold.Cure,
+			Cure: "Have its producer commit or abort, or wait for the transaction's timeout. Failing that, " + hold.Cure,
 		})
 	}
 	return findings

@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"fmt"
 	"maps"
+	"math"
 	"net"
 	"slices"
 	"strconv"
@@ -134,6 +135,8 @@ func (lay *layout) byLeader(partitions []int) (map[string][]int, error) {
 const (
 	highWatermark = -1
 	logStart      = -2
+	// lastStable is ours: the high watermark as a read-committed consumer sees it.
+	lastStable = math.MinInt64
 )
 
 // listOffsets asks the leaders for one end of some partitions. Unlike a fetch,
@@ -143,10 +146,14 @@ func (l *Log) listOffsets(ctx context.Context, lay *layout, partitions []int, wh
 	if err != nil {
 		return nil, err
 	}
+	var isolation int8
+	if which == lastStable {
+		which, isolation = highWatermark, 1
+	}
 	offsets := make(map[int]int64, len(partitions))
 	for address, group := range groups {
 		req, res := kmsg.NewPtrListOffsetsRequest(), kmsg.NewPtrListOffsetsResponse()
-		req.ReplicaID = -1
+		req.ReplicaID, req.IsolationLevel = -1, isolation
 		req.Topics = []kmsg.ListOffsetsRequestTopic{{Topic: lay.topic}}
 		for _, p := range group {
 			req.Topics[0].Partitions = append(req.Topics[0].Partitions, kmsg.ListOffsetsRequestTopicPartition{

@@ -29,6 +29,7 @@ type settings struct {
 	asked           time.Time
 	retention       retention
 	maxMessageBytes int
+	keepsTimes      bool // known to store a record's own time
 	warnings        []log.Warning
 }
 
@@ -40,7 +41,7 @@ func (l *Log) loadSettings(ctx context.Context) (*settings, error) {
 	req.Resources = []kmsg.DescribeConfigsRequestResource{{
 		ResourceType: kmsg.ConfigResourceTypeTopic,
 		ResourceName: l.cfg.Topic,
-		ConfigNames:  []string{"cleanup.policy", "delete.retention.ms", "max.message.bytes", "retention.ms", "retention.bytes"},
+		ConfigNames:  []string{"cleanup.policy", "delete.retention.ms", "max.message.bytes", "message.timestamp.type", "retention.ms", "retention.bytes"},
 	}}
 	if err := l.pool.askAny(ctx, req, res); err != nil {
 		return nil, err
@@ -63,7 +64,7 @@ func (l *Log) loadSettings(ctx context.Context) (*settings, error) {
 }
 
 func parseSettings(values map[string]string, cfg Config, nonce int64) *settings {
-	set := &settings{maxMessageBytes: defaultMaxMessageBytes}
+	set := &settings{maxMessageBytes: defaultMaxMessageBytes, keepsTimes: values["message.timestamp.type"] == "CreateTime"}
 	warn := func(code log.WarningCode, format string) {
 		set.warnings = append(set.warnings, log.Warning{Code: code, Message: fmt.Sprintf(format, cfg.Topic)})
 	}
