@@ -8,6 +8,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"net/http"
+	"os"
 	"slices"
 	"testing"
 	"time"
@@ -34,11 +35,23 @@ const (
 	pulsarClusterThreshold = 64 << 10
 )
 
+// newPulsarCluster keeps clear of the three ways in which the broker's compactor
+// drops live keys, which docs/pulsar.md describes. Ledgers end only with an
+// unload or a kill, and the compactor is guarded unless
+// TABLED_PULSAR_UNGUARDED=1. Only the faults trim ledgers.
 func newPulsarCluster(t *testing.T) *pulsarCluster {
 	t.Helper()
-	// Only the faults roll and trim ledgers. Where that happens all the time, the
-	// compactor itself can drop live keys, as docs/pulsar.md describes.
-	c := &pulsarCluster{Pulsar: ownPulsar(t, broker.PulsarOptions{Properties: map[string]string{"retentionCheckIntervalInSeconds": "3600"}})}
+	return startPulsarCluster(t, guardPulsar(), map[string]string{
+		"retentionCheckIntervalInSeconds":  "3600",
+		"managedLedgerMaxEntriesPerLedger": "1000000000",
+	})
+}
+
+func guardPulsar() bool { return os.Getenv("TABLED_PULSAR_UNGUARDED") != "1" }
+
+func startPulsarCluster(t *testing.T, guard bool, properties map[string]string) *pulsarCluster {
+	t.Helper()
+	c := &pulsarCluster{Pulsar: ownPulsar(t, broker.PulsarOptions{LogLevel: "INFO", GuardCompactor: guard, Properties: properties})}
 	var err error
 	if c.proxy, err = proxy.StartAt(c.Proxy()); err != nil {
 		t.Fatal(err)
@@ -153,14 +166,21 @@ func (c *pulsarCluster) compactNow(ctx context.Context, topic string) error {
 type pulsarStorage struct {
 	LastConfirmedEntry string
 	Ledgers            []struct{ LedgerID int64 }
-	Cursors            map[string]struct{ MarkDeletePosition string }
+	CompactedLedger    struct{ LedgerID, Entries int64 }
+	Cursors            map[string]struct{ MarkDeletePosition, ReadPosition string }
 }
 
-// compactedThrough takes a place that is written LEDGER:ENTRY.
 func (s pulsarStorage) compactedThrough(place string) bool {
-	var got, want [2]int64
-	_, err := fmt.Sscanf(s.Cursors["__compaction"].MarkDeletePosition+" "+place, "%d:%d %d:%d", &got[0], &got[1], &want[0], &want[1])
-	return err == nil && slices.Compare(got[:], want[:]) >= 0
+	horizon := s.Cursors["__compaction"].MarkDeletePosition
+	return horizon != "" && place != "" && comparePlaces(horizon, place) >= 0
+}
+
+// comparePlaces takes places as the broker writes them, LEDGER:ENTRY.
+func comparePlaces(a, b string) int {
+	var x, y [2]int64
+	_, _ = fmt.Sscanf(a, "%d:%d", &x[0], &x[1])
+	_, _ = fmt.Sscanf(b, "%d:%d", &y[0], &y[1])
+	return slices.Compare(x[:], y[:])
 }
 
 // storage describes each partition, by its name.
@@ -184,46 +204,59 @@ func (c *pulsarCluster) storage(ctx context.Context, topic string) (map[string]p
 }
 
 // purged returns those of keys that have no record left in the raw log or the
-// compacted view, as the stock reader finds them. Writers must be at work on
-// every partition, since compaction can remove the message that it reads up to.
+// compacted view, as the stock reader finds them.
 func (c *pulsarCluster) purged(ctx context.Context, topic string, keys []string) ([]string, error) {
+	gone := slices.Compact(slices.Sorted(slices.Values(keys)))
+	for _, compacted := range []bool{false, true} {
+		found, err := c.stockKeys(ctx, topic, compacted)
+		if err != nil {
+			return nil, err
+		}
+		gone = slices.DeleteFunc(gone, func(key string) bool { return found[key] })
+	}
+	return gone, nil
+}
+
+func stockPulsarClient(url string) (client.Client, error) {
+	return client.NewClient(client.ClientOptions{URL: url, Logger: clientlog.DefaultNopLogger(), MetricsRegisterer: prometheus.NewRegistry()})
+}
+
+// stockKeys returns the keys that the stock reader finds, deleted or not. It
+// can time out with no writer at work, since compaction can remove the message
+// that it reads up to.
+func (c *pulsarCluster) stockKeys(ctx context.Context, topic string, compacted bool) (map[string]bool, error) {
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
-	stock, err := client.NewClient(client.ClientOptions{URL: c.URL(), Logger: clientlog.DefaultNopLogger(), MetricsRegisterer: prometheus.NewRegistry()})
+	found := map[string]bool{}
+	stock, err := stockPulsarClient(c.URL())
 	if err != nil {
-		return nil, err
+		return found, err
 	}
 	defer stock.Close()
 	partitions, err := stock.TopicPartitions(topic)
 	if err != nil {
-		return nil, err
-	}
-	gone := map[string]bool{}
-	for _, key := range keys {
-		gone[key] = true
+		return found, err
 	}
 	for _, partition := range partitions {
-		for _, compacted := range []bool{false, true} {
-			reader, err := stock.CreateReader(client.ReaderOptions{Topic: partition, StartMessageID: client.EarliestMessageID(), ReadCompacted: compacted})
-			if err != nil {
-				return nil, err
-			}
-			last, err := reader.GetLastMessageID()
-			if err != nil {
-				return nil, err
-			}
-			for end := log.OffsetOf(last.LedgerID(), last.EntryID(), int64(last.BatchIdx())); ; {
-				m, err := reader.Next(ctx)
-				if err != nil {
-					return nil, err
-				}
-				delete(gone, m.Key())
-				if id := m.ID(); last.EntryID() < 0 || log.OffsetOf(id.LedgerID(), id.EntryID(), int64(id.BatchIdx())).Compare(end) >= 0 {
-					break
-				}
-			}
-			reader.Close()
+		reader, err := stock.CreateReader(client.ReaderOptions{Topic: partition, StartMessageID: client.EarliestMessageID(), ReadCompacted: compacted})
+		if err != nil {
+			return found, err
 		}
+		last, err := reader.GetLastMessageID()
+		if err != nil {
+			return found, err
+		}
+		for end := log.OffsetOf(last.LedgerID(), last.EntryID(), int64(last.BatchIdx())); last.EntryID() >= 0; {
+			m, err := reader.Next(ctx)
+			if err != nil {
+				return found, err
+			}
+			found[m.Key()] = true
+			if id := m.ID(); log.OffsetOf(id.LedgerID(), id.EntryID(), int64(id.BatchIdx())).Compare(end) >= 0 {
+				break
+			}
+		}
+		reader.Close()
 	}
-	return slices.Sorted(maps.Keys(gone)), nil
+	return found, nil
 }

@@ -29,6 +29,12 @@ type PulsarOptions struct {
 	Version string
 	// JVMFlags replace the flags that suit a test: a fast start and a small heap.
 	JVMFlags []string
+	// LogLevel is that of [Pulsar.LogFile], such as INFO. Empty means WARN.
+	LogLevel string
+	// GuardCompactor keeps the broker's compactor from subscribing while a read
+	// for its last subscription is under way, or after a later run. Either
+	// can make it drop keys. It does not work with Security.
+	GuardCompactor bool
 	// Security, unless nil, adds TLS ports and demands credentials on every port.
 	Security *PulsarSecurity
 }
@@ -42,9 +48,10 @@ type Pulsar struct {
 	dir       string
 	secret    []byte // signs tokens; nil on an open broker
 	web       *http.Client
+	guard     *compactorGuard // or nil
 
 	// Each is a host:port.
-	service, admin, serviceTLS, adminTLS, proxy, proxyTarget string
+	service, admin, serviceTLS, adminTLS, proxy, proxyTarget, guarded string
 
 	mu      sync.Mutex
 	server  *jvm.Server // nil while down
@@ -62,6 +69,7 @@ func StartPulsar(ctx context.Context, opts PulsarOptions) (*Pulsar, error) {
 	if p.flags == nil {
 		p.flags = append([]string{"-Xmx1g", "-XX:MaxDirectMemorySize=1g"}, jvm.Quick...)
 	}
+	p.flags = slices.Concat(p.flags, PulsarOpens(), []string{"-Dlog4j2.level=" + cmp.Or(opts.LogLevel, "WARN")})
 	var err error
 	p.classPath, err = jvm.Fetch(ctx, jvm.Artifacts{
 		Name:    "pulsar-" + p.version,
@@ -89,7 +97,7 @@ func StartPulsar(ctx context.Context, opts PulsarOptions) (*Pulsar, error) {
 }
 
 func (p *Pulsar) configure(opts PulsarOptions) error {
-	for _, address := range []*string{&p.service, &p.admin, &p.serviceTLS, &p.adminTLS, &p.proxy, &p.proxyTarget} {
+	for _, address := range []*string{&p.service, &p.admin, &p.serviceTLS, &p.adminTLS, &p.proxy, &p.proxyTarget, &p.guarded} {
 		var err error
 		if *address, err = FreeAddress(); err != nil {
 			return err
@@ -128,6 +136,14 @@ func (p *Pulsar) configure(opts PulsarOptions) error {
 	}
 	if opts.Security != nil {
 		if err := p.secure(opts.Security, properties); err != nil {
+			return err
+		}
+	}
+	if opts.GuardCompactor {
+		properties["advertisedListeners"] += ",guarded:pulsar://" + p.guarded
+		properties["internalListenerName"] = "guarded" // where the broker calls itself
+		var err error
+		if p.guard, err = startCompactorGuard(p); err != nil {
 			return err
 		}
 	}
@@ -170,7 +186,7 @@ func (p *Pulsar) launch(ctx context.Context) (*jvm.Server, error) {
 		return nil, errors.New("the broker is stopped")
 	}
 	var err error
-	p.server, err = p.classPath.Serve(ctx, p.LogFile(), slices.Concat(p.flags, PulsarOpens(), []string{"-Dlog4j2.level=WARN"}),
+	p.server, err = p.classPath.Serve(ctx, p.LogFile(), p.flags,
 		"org.apache.pulsar.PulsarStandaloneStarter", "--config", filepath.Join(p.dir, "standalone.conf"),
 		"--no-functions-worker", "--no-stream-storage", "--advertised-address", "127.0.0.1",
 		"--metadata-dir", filepath.Join(p.dir, "metadata"), "--bookkeeper-dir", filepath.Join(p.dir, "bookies"))
@@ -229,6 +245,9 @@ func (p *Pulsar) Stop() {
 	p.stopped = true
 	p.mu.Unlock()
 	p.Kill()
+	if p.guard != nil {
+		p.guard.close()
+	}
 	_ = os.RemoveAll(p.dir) // temporary in any case
 }
 

@@ -90,6 +90,13 @@ func (p *Pulsar) Compact(ctx context.Context, topic string) error {
 		if _, err := p.awaitCompactor(ctx, path); err != nil {
 			return err
 		}
+		// A read that it has left behind would make the next one drop keys.
+		if err := pollPulsar(ctx, "the compactor's last read of "+path, func() (bool, error) {
+			reading, err := p.CompactorReading(ctx, strings.TrimPrefix(path, "persistent/"))
+			return !reading, err
+		}); err != nil {
+			return err
+		}
 		if _, err := p.Admin(ctx, http.MethodPut, path+"/compaction", nil); err != nil {
 			return err
 		}
