@@ -18,7 +18,7 @@ export function keyBrowser(table, signal) {
   let chosen; // a key
   let row; // its row; null if it is absent
   let rowOutdated = false;
-  let written; // the position of our last write, which binds our reads
+  let written; // the position of our last write, which binds our reads until one has seen it
   let writable = false;
 
   const search = el("input", { id: "prefix", type: "search", placeholder: "Key prefix   /", "aria-label": "Key prefix", spellcheck: "false", oninput: () => turnTo([undefined]) });
@@ -46,8 +46,8 @@ export function keyBrowser(table, signal) {
     outdated = false;
     listing++;
     try {
-      const page = await get(`${path}/rows`, { prefix: search.value, cursor: cursors.at(-1), limit: pageSize, at_least: written }, request);
-      showList(page);
+      showList(await get(`${path}/rows`, { prefix: search.value, cursor: cursors.at(-1), limit: pageSize, at_least: written }, request));
+      written = undefined;
       setText(listFailure, "");
     } catch (error) {
       if (request.aborted) return;
@@ -84,9 +84,8 @@ export function keyBrowser(table, signal) {
     const request = nextRow();
     rowOutdated = false;
     try {
-      const body = await get(`${path}/key`, { key_base64: identity(chosen), metadata: true, at_least: written }, request)
-        .catch((error) => (error.code === "key_not_found" ? null : Promise.reject(error)));
-      row = body;
+      row = await get(`${path}/key`, { key_base64: identity(chosen), metadata: true, at_least: written }, request)
+        .catch((error) => (error.code === "absent" ? null : Promise.reject(error)));
       setText(rowFailure, "");
     } catch (error) {
       if (request.aborted) return;
@@ -102,7 +101,7 @@ export function keyBrowser(table, signal) {
     loadList();
   }
 
-  function describe() {
+  function describe({ chosen, row, writable }) {
     if (!chosen || row === undefined) return el("p.hint", {}, "Choose a key to see its value and its record.");
     const heading = el("h2.key", {}, line(chosen, 1000));
     if (!row) return [el("div.bar", {}, heading), el("p.hint", {}, "This key is absent.")];
@@ -124,8 +123,9 @@ export function keyBrowser(table, signal) {
   return {
     node,
     allowWrites(allowed) {
-      if (writable !== allowed || !chosen) redraw({ chosen, row, writable: (writable = allowed) });
+      writable = allowed;
       add.hidden = !allowed;
+      if (!chosen || row !== undefined) drawRow();
     },
     // changed notes that a key, or with none any key, is to be read again.
     changed(key) {
