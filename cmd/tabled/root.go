@@ -98,7 +98,11 @@ func (a *app) connect(cmd *cobra.Command) (err error) {
 	if err != nil {
 		return err
 	}
-	a.catalog, err = backend.Open(a.where, a.state.localDir, catalog.Options{Views: views, StateTable: a.state.table}, a.security)
+	open := backend.Connect
+	if cmd.Name() == "serve" { // a daemon holds its tables itself
+		open = backend.Open
+	}
+	a.catalog, err = open(a.where, a.state.localDir, catalog.Options{Views: views, StateTable: a.state.table}, a.security)
 	return err
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/tabled/tabled/cmd/tabled/internal/backend"
 	"github.com/tabled/tabled/internal/catalog"
 	"github.com/tabled/tabled/internal/jsonl"
 	"github.com/tabled/tabled/statestore"
@@ -18,7 +19,7 @@ import (
 type stateFlags struct{ scope, table, localDir string }
 
 func (s *stateFlags) register(flags *pflag.FlagSet) {
-	flags.StringVar(&s.table, "state-table", "tabled-state", "the `TABLE` that holds the cluster's component state")
+	flags.StringVar(&s.table, "state-table", backend.DefaultStateTable, "the `TABLE` that holds the cluster's component state")
 	flags.StringVar(&s.localDir, "local-state", "", "the `DIR` that holds local component state (default: local in the log's directory, or in ./tabled-data for a broker)")
 }
 

@@ -45,13 +45,20 @@ func (a *app) watch(ctx context.Context, name string, opts table.WatchOptions) e
 	}
 	out := a.bufferedOutput()
 	var line []byte
+	resume := opts.From
 	for change, err := range reader.Watch(ctx, opts) {
 		if err != nil {
 			_ = out.Flush() // to end on a whole line
 			if errors.Is(err, log.ErrStale) && !opts.From.IsZero() {
 				return fmt.Errorf("%w; watch again without --from", err)
 			}
+			if !resume.IsZero() && (errors.Is(err, log.ErrUnavailable) || errors.Is(err, log.ErrClosed)) {
+				return fmt.Errorf("%w\nto go on, watch again with --from=%s", err, resume)
+			}
 			return err
+		}
+		if change.Kind != table.Existing {
+			resume = change.Position
 		}
 		line = jsonl.AppendChange(line[:0], change)
 		if _, err := out.Write(line); err != nil {

@@ -35,8 +35,9 @@ func Default(security Security) (string, error) {
 	return DefaultDirectory, nil
 }
 
-// Open returns the catalog at where, a directory or a URL, without touching
-// it. Views persist in the backend's usual place unless opts names another.
+// Open returns the catalog at where, a directory or a broker's URL, without
+// touching it. Its views run in this process, and persist in the backend's usual
+// place unless opts names another.
 // Local component state is in localState, or else in the directory of the
 // tables, which for a broker is the default one. No error repeats a URL, which
 // may hold a secret.
@@ -61,15 +62,17 @@ func Open(where, localState string, opts catalog.Options, security Security) (ca
 			}
 			namespace.base.Lazy = opts.Views.StartOffline
 			return catalog.NewLocal(namespace, opts), nil
+		case "http", "https":
+			return nil, errors.New("--log: a daemon cannot serve another daemon's tables; give it their directory, kafka://host:port or pulsar://host:port")
 		default:
-			return nil, fmt.Errorf("--log: %s:// is not supported; give a directory, kafka://host:port or pulsar://host:port", scheme)
+			return nil, fmt.Errorf("--log: %s:// is not supported; give a directory, kafka://host:port, pulsar://host:port or http://host:port", scheme)
 		}
 	}
 	if where == "" {
 		return nil, errors.New("--log is empty; give a directory, kafka://host:port or pulsar://host:port")
 	}
 	if _, err := os.Stat(where); err != nil && addressPattern.MatchString(where) {
-		return nil, errors.New("--log looks like an address; write kafka://host:port or pulsar://host:port for a broker, or start a directory's name with \"./\"")
+		return nil, errors.New("--log looks like an address; write kafka://host:port or pulsar://host:port for a broker, http://host:port for a daemon, or start a directory's name with \"./\"")
 	}
 	opts.Views.Dir = cmp.Or(opts.Views.Dir, filepath.Join(where, viewsDir))
 	opts.LocalState = &directory{root: cmp.Or(localState, filepath.Join(where, localStateDir))}

@@ -60,7 +60,7 @@ func (s *Security) Register(flags *pflag.FlagSet) {
 	flags.StringToStringVar(&s.Extensions, "sasl-extension", nil, "`NAME=VALUE` pairs that go to Kafka with a token, with commas between")
 	flags.StringVar(&s.Username, "username", "", "the Kafka user's `NAME`")
 	secret(&s.Password, "password", "the Kafka user's `PASSWORD`")
-	secret(&s.Token, "token", "a bearer `TOKEN`")
+	secret(&s.Token, "token", "a bearer `TOKEN`, for a broker or a daemon")
 	flags.StringVar(&s.OAuth2.TokenURL, "oauth-token-url", "", "get tokens from the OAuth 2 endpoint at `URL`")
 	flags.StringVar(&s.OAuth2.IssuerURL, "oauth-issuer-url", "", "get tokens from the OpenID issuer at `URL`")
 	flags.StringVar(&s.OAuth2.ClientID, "oauth-client-id", "", "the OAuth 2 client's `ID`")

@@ -1,0 +1,149 @@
+package remote
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"net/http"
+	"net/url"
+
+	"github.com/tabled/tabled/internal/api"
+	"github.com/tabled/tabled/table"
+)
+
+// Scan reads one snapshot. Its rows have no metadata.
+func (r *reader) Scan(ctx context.Context, keys table.Range) iter.Seq2[table.Row[[]byte], error] {
+	return func(yield func(table.Row[[]byte], error) bool) {
+		req := r.read(http.MethodGet, "/export")
+		setIf(req.query, "prefix", keys.Prefix)
+		setIf(req.query, "from", keys.From)
+		setIf(req.query, "to", keys.To)
+		if keys.Reverse {
+			req.query.Set("reverse", "true")
+		}
+		body, err := r.catalog.open(ctx, req, "")
+		if err != nil {
+			yield(table.Row[[]byte]{}, err)
+			return
+		}
+		defer body.Close()
+		for lines := json.NewDecoder(body); ; {
+			row, err := r.nextRow(ctx, lines)
+			if errors.Is(err, errLastRow) || !yield(row, err) || err != nil {
+				return
+			}
+		}
+	}
+}
+
+var errLastRow = errors.New("no more rows")
+
+func (r *reader) nextRow(ctx context.Context, lines *json.Decoder) (row table.Row[[]byte], err error) {
+	var line struct {
+		api.Row
+		api.ExportFailure
+	}
+	switch err := lines.Decode(&line); {
+	case errors.Is(err, io.EOF):
+		return row, errLastRow
+	case ctx.Err() != nil:
+		return row, ctx.Err()
+	case err != nil:
+		return row, fmt.Errorf("the output is incomplete: %w", r.catalog.unanswered(ctx, false, err))
+	case line.Error != nil:
+		return row, line.Error
+	}
+	return line.Decode()
+}
+
+// Watch gives changes without their old values and metadata. It does not
+// reconnect, and the daemon sets its buffer.
+func (r *reader) Watch(ctx context.Context, opts table.WatchOptions) iter.Seq2[table.Change[[]byte], error] {
+	return func(yield func(table.Change[[]byte], error) bool) {
+		req := r.read(http.MethodGet, "/watch")
+		setIf(req.query, "prefix", opts.Prefix)
+		if !opts.From.IsZero() {
+			req.query.Set("from", opts.From.String())
+		}
+		if opts.ChangesOnly {
+			req.query.Set("changes_only", "true")
+		}
+		body, err := r.catalog.open(ctx, req, "text/event-stream")
+		if err != nil {
+			yield(table.Change[[]byte]{}, err)
+			return
+		}
+		defer body.Close()
+		for stream := bufio.NewReader(body); ; {
+			change, err := r.nextChange(ctx, stream)
+			if !yield(change, err) || err != nil {
+				return
+			}
+		}
+	}
+}
+
+func (r *reader) nextChange(ctx context.Context, stream *bufio.Reader) (change table.Change[[]byte], err error) {
+	for {
+		e, err := readEvent(stream)
+		if err != nil {
+			return change, r.catalog.unanswered(ctx, false, fmt.Errorf("the watch broke off: %w", err))
+		}
+		switch e.name {
+		case api.EventError:
+			problem := new(api.Problem)
+			if err := json.Unmarshal(e.data, problem); err != nil {
+				return change, fmt.Errorf("the daemon sent a bad event: %w", err)
+			}
+			return change, problem
+		case api.EventRow, api.EventCaughtUp, api.EventChange:
+			var encoded api.Change
+			if err := json.Unmarshal(e.data, &encoded); err != nil {
+				return change, fmt.Errorf("the daemon sent a bad event: %w", err)
+			}
+			change, err = encoded.Decode(e.name)
+			change.More = change.More || e.more
+			return change, err
+		}
+	}
+}
+
+// event is a server-sent event. One with no name only keeps the stream alive.
+type event struct {
+	name string
+	data []byte
+	more bool
+}
+
+// readEvent reads through the next blank line. The daemon puts an event's data
+// on one line.
+func readEvent(stream *bufio.Reader) (e event, err error) {
+	for {
+		line, err := stream.ReadBytes('\n')
+		if err != nil {
+			return event{}, err
+		}
+		line = bytes.TrimRight(line, "\r\n")
+		switch field, value, _ := bytes.Cut(line, []byte(":")); {
+		case len(line) == 0:
+			return e, nil
+		case string(line) == api.MoreField:
+			e.more = true
+		case string(field) == "event":
+			e.name = string(bytes.TrimSpace(value))
+		case string(field) == "data":
+			e.data = value
+		}
+	}
+}
+
+func setIf(query url.Values, name, value string) {
+	if value != "" {
+		query.Set(name, value)
+	}
+}

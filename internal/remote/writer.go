@@ -1,0 +1,48 @@
+package remote
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/tabled/tabled/internal/api"
+	"github.com/tabled/tabled/internal/catalog"
+	"github.com/tabled/tabled/log"
+	"github.com/tabled/tabled/table"
+)
+
+// Writer implements [catalog.Catalog].
+func (c *Catalog) Writer(ctx context.Context, name string) (catalog.Writer, error) {
+	path, err := tablePath(name)
+	if err != nil {
+		return nil, err
+	}
+	// A write of nothing makes the daemon open the table, or say why it will not.
+	w := writer{catalog: c, path: path}
+	opened, err := w.store(ctx, []api.Record{})
+	if err != nil {
+		return nil, err
+	}
+	w.start = opened.Position
+	return w, nil
+}
+
+type writer struct {
+	catalog *Catalog
+	path    string
+	start   log.Position
+}
+
+func (w writer) Patch(ctx context.Context, patch table.Patch[[]byte]) (log.Position, error) {
+	return w.PatchIf(ctx, patch, nil)
+}
+
+func (w writer) PatchIf(ctx context.Context, patch table.Patch[[]byte], conditions map[string]table.Condition) (log.Position, error) {
+	req := request{method: http.MethodPatch, path: w.path, writes: true}
+	written, err := call[api.Written](ctx, w.catalog, withBody(req, api.PatchOf(patch, conditions)))
+	return written.Position, err
+}
+
+func (w writer) store(ctx context.Context, records []api.Record) (api.Stored, error) {
+	req := request{method: http.MethodPost, path: w.path + "/records", writes: len(records) > 0}
+	return call[api.Stored](ctx, w.catalog, withBody(req, api.Records{Records: records}))
+}
