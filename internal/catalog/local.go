@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/tabled/tabled/log"
 	"github.com/tabled/tabled/statestore"
@@ -62,14 +63,15 @@ type Local struct {
 	calls sync.WaitGroup // those that Close interrupts and waits for
 	close func() error
 
-	mu      sync.Mutex // never held while waiting
-	tempDir string
-	slots   map[string]*slot
+	mu          sync.Mutex // never held while waiting
+	tempDir     string
+	slots       map[string]*slot
+	compactions map[string]Compactions
 }
 
 // NewLocal returns the catalog of a backend, which it then owns.
 func NewLocal(backend Backend, opts Options) *Local {
-	l := &Local{backend: backend, opts: opts, slots: map[string]*slot{}}
+	l := &Local{backend: backend, opts: opts, slots: map[string]*slot{}, compactions: map[string]Compactions{}}
 	l.life, l.end = context.WithCancel(context.Background())
 	l.close = sync.OnceValue(l.release)
 	l.states = map[statestore.Scope]*states{statestore.Cluster: newStates(l, statestore.Cluster, opts.StateTable)}
@@ -141,7 +143,10 @@ func (l *Local) Compact(ctx context.Context, name string) error {
 		return err
 	}
 	if compacter, ok := lg.(log.Compacter); ok {
-		return compacter.Compact(ctx)
+		start := time.Now()
+		err := compacter.Compact(ctx)
+		l.countCompaction(name, time.Since(start), err)
+		return err
 	}
 	return fmt.Errorf("%q cannot be compacted on demand: %s", name, l.backend.CompactAdvice(name))
 }

@@ -27,6 +27,9 @@ var (
 	keylessDesc   = tableDesc("keyless_records", "Records that were skipped for having no key.")
 	sourcesDesc   = tableDesc("keys_with_two_sources", "Keys that the view's promises do not cover.")
 	warningsDesc  = tableDesc("warnings", "Settings of the log that endanger the table.")
+
+	compactionsDesc = tableDesc("compactions_total", "Compactions that were asked of this daemon.", "outcome")
+	compactingDesc  = tableDesc("compaction_seconds_total", "Time that they took.")
 )
 
 // tableCollector reads the views' statuses at each scrape.
@@ -42,6 +45,13 @@ func (c tableCollector) Collect(out chan<- prometheus.Metric) {
 	}
 	for name, status := range statuses {
 		collectStatus(out, name, status)
+	}
+	if counter, ok := c.tables.(catalog.CompactionCounter); ok {
+		for name, sums := range counter.Compactions() {
+			out <- prometheus.MustNewConstMetric(compactionsDesc, prometheus.CounterValue, float64(sums.Done), name, "done")
+			out <- prometheus.MustNewConstMetric(compactionsDesc, prometheus.CounterValue, float64(sums.Failed), name, "failed")
+			out <- prometheus.MustNewConstMetric(compactingDesc, prometheus.CounterValue, sums.Took.Seconds(), name)
+		}
 	}
 }
 
