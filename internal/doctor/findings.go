@@ -71,7 +71,8 @@ func (e *examination) twoSources() []Finding {
 	if c.contested == 0 {
 		return nil
 	}
-	cure := "Have all producers partition keys alike. Then delete the older records, which changes no row: tabled doctor " + e.Name + " --delete-older-sources"
+	cure := "Have all producers partition keys alike. Then delete the older records. That changes no row here, " +
+		"but another consumer that ignores times sees a delete of the key:\ntabled doctor " + e.Name + " --delete-older-sources"
 	if obstacle := e.obstacle(); obstacle != "" {
 		cure += "\nThat is refused for now, since " + obstacle + "."
 	}
