@@ -96,8 +96,12 @@ func (a *app) importFrom(ctx context.Context, name, source string, file *os.File
 		return fmt.Errorf("%s: %w\nnothing was written", source, readErr)
 	}
 	writer, err := a.catalog.Writer(ctx, name)
-	if err != nil || readErr != nil {
+	if err != nil {
 		return err
+	}
+	if readErr != nil {
+		a.warn("%s has no records", source)
+		return nil
 	}
 	stop := a.showProgress("importing "+name, done)
 	position, err := copyRecords(ctx, writer, first, rows)

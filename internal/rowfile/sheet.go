@@ -24,7 +24,8 @@ type sheet struct {
 	// drop their text.
 	unnamed []int
 
-	buffer []byte
+	buffer  []byte
+	lastKey string
 
 	titles, repeatedHeaders, paddedKeys int
 }
@@ -120,6 +121,9 @@ func (s *sheet) Warnings() []string {
 	note(s.titles, "lines above the header are left out")
 	note(s.repeatedHeaders, "rows that repeat the header are left out")
 	note(s.paddedKeys, "keys start or end with a space, which is kept")
+	if slices.Contains([]string{"total", "totals", "grand total", "sum"}, strings.TrimSuffix(fold(s.lastKey), ":")) {
+		warnings = append(warnings, fmt.Sprintf("the last row looks like a total, and is taken as the key %q", s.lastKey))
+	}
 	return warnings
 }
 
@@ -167,6 +171,7 @@ func (s *sheet) isHeader(cells []string) bool {
 
 func (s *sheet) record(cells []string) log.Record {
 	key := cells[s.key]
+	s.lastKey = key
 	if strings.TrimSpace(key) != key {
 		s.paddedKeys++
 	}
