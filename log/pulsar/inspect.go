@@ -27,7 +27,7 @@ func (l *Log) Inspect(ctx context.Context) (log.Inspection, error) {
 	open, err := l.openTransactions(ctx)
 	if err != nil {
 		if _, unknown := l.loadPolicies(ctx); unknown != nil && ctx.Err() == nil {
-			return found, nil //nolint:nilerr // Info warns of it
+			return found, nil // Info warns of it
 		}
 		return found, l.explain(ctx, err)
 	}
