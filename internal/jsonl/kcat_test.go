@@ -46,7 +46,8 @@ func TestKcatLinesThatLostDataAreRefused(t *testing.T) {
 		envelope(`"key":"a","payload":"1","headers":["h"]`):       "headers",
 		`{"topic":"u","offset":1,"key":"a","payload":"1"}`:        "mixes the topics",
 		`{"topic":"t","offset":1,"key":"a","payload":"` + "\xff1": "not one JSON object",
-		`{"key":"a","payload":null}`:                              "no value",
+		`{"key":"a","payload":null}`:                              "only a part",
+		`{"key":"a","value":null,"payload_error":"x"}`:            "only a part",
 	} {
 		got, err := readAll(strings.NewReader(envelope(`"key":"a","payload":"0"`) + line))
 		if text := fmt.Sprint(err); got != `"a"="0"` || !strings.HasPrefix(text, "line 2: ") || !strings.Contains(text, cause) {

@@ -76,6 +76,8 @@ func (r *Reader) parse(line []byte) (log.Record, error) {
 		return log.Record{}, err
 	case isKcat:
 		return r.parseKcat()
+	case r.fields.has("payload_error") || r.fields.has("payload") && !r.fields.hasBytes("value"):
+		return log.Record{}, errors.New("this is only a part of a line of kcat -J; import the dump as kcat wrote it, with its topic and offset")
 	case r.fields.has("caught_up") && !r.fields.hasBytes("key") && !r.fields.hasBytes("value"):
 		return log.Record{}, nil
 	}

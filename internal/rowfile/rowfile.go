@@ -74,7 +74,7 @@ func Open(r io.Reader, name string, columns Columns) (Reader, error) {
 	case isObject || (first[0] == '{' || first[0] == '[') && !isKeyAndValue(first):
 		return jsonl.FromLines(file), nil
 	}
-	err := errors.New("not a JSON object; for CSV or TSV with a header, give --key-column")
+	err := errors.New("not a JSON object; remove the line if it is a title or a comment, or give --key-column if the file is CSV or TSV")
 	return nil, fmt.Errorf("%w\n%s", lines.Bad(number, first, err), dumpAdvice)
 }
 
