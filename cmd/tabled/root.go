@@ -69,6 +69,7 @@ The exit status is 0 for success, 1 for an absent key or a failed condition, and
 		a.putCommand(), a.deleteCommand(), a.patchCommand(),
 		a.getCommand(), a.scanCommand(), a.countCommand(), a.watchCommand(),
 		a.importCommand(), a.exportCommand(), a.compactCommand(), a.statusCommand(), a.doctorCommand(), a.stateCommand(),
+		a.serveCommand(),
 		a.securityTopic(flags),
 	)
 	a.completeArguments(root)

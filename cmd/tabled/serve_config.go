@@ -1,0 +1,150 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/pelletier/go-toml/v2"
+	"github.com/spf13/pflag"
+
+	"github.com/tabled/tabled/cmd/tabled/internal/backend"
+	"github.com/tabled/tabled/cmd/tabled/internal/credential"
+	"github.com/tabled/tabled/internal/catalog"
+	"github.com/tabled/tabled/log"
+)
+
+const configVersion int64 = 1
+
+// tableConfig is what the config file says of one table.
+type tableConfig struct {
+	// where is its log, unless that is the daemon's. The daemon's credentials
+	// never go there; security does.
+	where    string
+	security backend.Security
+	// view holds the options that differ from the daemon's, as
+	// table.OptionsFromMap takes them.
+	view map[string]string
+}
+
+// section is a TOML table, as the parser gives one of unknown keys.
+type section = map[string]any
+
+// readServeConfig returns the tables of a config file, and sets from it each
+// flag that is not yet set. With no path, it returns no tables.
+func readServeConfig(path string, flags *pflag.FlagSet) (map[string]tableConfig, error) {
+	data, err := credential.Source{Name: "--config", File: path}.Bytes()
+	if err != nil {
+		return nil, err
+	}
+	tables, err := parseServeConfig(credential.Text(data), flags)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return tables, nil
+}
+
+func parseServeConfig(text string, flags *pflag.FlagSet) (map[string]tableConfig, error) {
+	var file section
+	if err := toml.Unmarshal([]byte(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)), &file); err != nil {
+		if syntax, ok := errors.AsType[*toml.DecodeError](err); ok {
+			// The parser's own words may quote a secret.
+			line, column := syntax.Position()
+			return nil, fmt.Errorf(`line %d, column %d is not TOML; write name = "value" once for each name, and a path with backslashes in 'single quotes'`, line, column)
+		}
+		return nil, err
+	}
+	if version, ok := file["version"]; ok && version != configVersion {
+		return nil, fmt.Errorf("%w: this tabled reads only version = %d", log.ErrFormat, configVersion)
+	}
+	sections, ok := file["tables"].(section)
+	if !ok && file["tables"] != nil {
+		return nil, errors.New("tables is not a set of sections; write [tables.NAME] for each")
+	}
+	tables := map[string]tableConfig{}
+	for _, name := range slices.Sorted(maps.Keys(sections)) {
+		var err error
+		if tables[name], err = parseTableConfig(name, sections[name]); err != nil {
+			return nil, fmt.Errorf("[tables.%.250s]: %w", name, err)
+		}
+	}
+	delete(file, "version")
+	delete(file, "tables")
+	return tables, setFlags(flags, file, "the settings are the flags in `tabled help serve` and `tabled help security`")
+}
+
+// viewSettings are the options that a table may have of its own.
+var viewSettings = []string{"dir", "memory-budget", "cache-bytes", "partition-refresh", "max-staleness", "start-offline"}
+
+func parseTableConfig(name string, value any) (tableConfig, error) {
+	settings, ok := value.(section)
+	if !ok {
+		return tableConfig{}, errors.New("this is not a section; write [tables.NAME], and its settings below")
+	}
+	if err := catalog.CheckName(name); err != nil {
+		return tableConfig{}, err
+	}
+	c := tableConfig{view: map[string]string{}}
+	flags := pflag.NewFlagSet(name, pflag.ContinueOnError)
+	c.security.Register(flags)
+	flags.StringVar(&c.where, "log", "", "")
+	for _, setting := range viewSettings {
+		flags.Func(setting, "", func(value string) error { c.view[setting] = value; return nil })
+	}
+	if err := setFlags(flags, settings, "a table takes log, "+strings.Join(viewSettings, ", ")+" and the flags in `tabled help security`"); err != nil {
+		return tableConfig{}, err
+	}
+	if c.where == "" && (flags.Changed("log") || len(settings) > len(c.view)) {
+		if c.security.KafkaConfig == "" {
+			return tableConfig{}, errors.New("log is missing or empty; a table with security settings of its own needs a log of its own")
+		}
+		c.where = "kafka://"
+	}
+	return c, nil
+}
+
+// setFlags sets those flags that are not set yet.
+func setFlags(flags *pflag.FlagSet, settings section, known string) error {
+	for _, name := range slices.Sorted(maps.Keys(settings)) {
+		flag := flags.Lookup(name)
+		if _, nested := settings[name].(section); nested {
+			return fmt.Errorf(`unknown section %.80q; write [tables.NAME], with quotes around a name that has dots, as in [tables."shop.orders"]`, name)
+		} else if flag == nil || name == "config" || name == "help" {
+			return fmt.Errorf("unknown setting %.80q; %s", name, known)
+		}
+		values, isList := settings[name].([]any)
+		if !isList {
+			values = []any{settings[name]}
+		} else if kind := flag.Value.Type(); kind != "stringSlice" && kind != "stringToString" {
+			return fmt.Errorf("%s takes one value, not a list", name)
+		}
+		if flag.Changed {
+			continue
+		}
+		for _, value := range values {
+			text, ok := settingText(value)
+			if !ok {
+				return fmt.Errorf("%s is not text, a whole number, true or false; put it in quotes", name)
+			}
+			if err := flags.Set(name, text); err != nil {
+				return fmt.Errorf("%s is not a %s", name, flag.Value.Type())
+			}
+		}
+	}
+	return nil
+}
+
+func settingText(value any) (string, bool) {
+	switch v := value.(type) {
+	case string:
+		return v, true
+	case bool:
+		return strconv.FormatBool(v), true
+	case int64:
+		return strconv.FormatInt(v, 10), true
+	}
+	return "", false
+}

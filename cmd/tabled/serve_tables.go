@@ -1,0 +1,135 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/tabled/tabled/cmd/tabled/internal/backend"
+	"github.com/tabled/tabled/internal/catalog"
+	"github.com/tabled/tabled/internal/daemonfile"
+	"github.com/tabled/tabled/log"
+	"github.com/tabled/tabled/table"
+)
+
+// served describes the catalog of a daemon.
+type served struct {
+	names    []string
+	embedded []string // those of names that are in a directory
+	onBroker bool     // the main log is
+	// directory is the main log, unless that is on a broker.
+	directory string
+}
+
+// openServed sets a.catalog. It takes each directory for this process, and
+// touches no broker.
+func (a *app) openServed(ctx context.Context, hasLog bool, tables map[string]tableConfig, logger *slog.Logger) (s served, err error) {
+	if !hasLog {
+		if a.where, err = backend.Default(a.security); err != nil {
+			return served{}, err
+		}
+	}
+	opts := catalog.Options{StateTable: a.state.table, Tables: map[string]table.Options{}}
+	if opts.Views, err = a.views.options(); err != nil {
+		return served{}, err
+	}
+	opts.Views.Logger = logger
+	s.names, s.onBroker = slices.Sorted(maps.Keys(tables)), isURL(a.where)
+	for _, name := range s.names {
+		if err := catalog.CheckName(name); err != nil {
+			return served{}, err
+		}
+		if opts.Tables[name], err = tables[name].options(opts.Views); err != nil {
+			return served{}, fmt.Errorf("[tables.%s]: %w", name, err)
+		}
+	}
+
+	routed := catalog.Routed{ByName: map[string]catalog.Catalog{}}
+	if routed.Main, err = openOwned(ctx, a.where, a.state.localDir, opts, a.security); err != nil {
+		return served{}, err
+	}
+	a.catalog = routed
+	if s.onBroker && len(s.names) == 0 {
+		return served{}, errors.New("on a broker, only the tables that are named are served; name them, as in `tabled serve users orders`")
+	}
+	directories := map[string]catalog.Catalog{} // one process locks a directory once
+	if !s.onBroker {
+		s.directory, directories[absolute(a.where)] = a.where, routed.Main
+	}
+	for _, name := range s.names {
+		c := tables[name]
+		if c.where == "" && !s.onBroker || c.where != "" && !isURL(c.where) {
+			s.embedded = append(s.embedded, name)
+		}
+		if c.where == "" {
+			continue
+		}
+		home := directories[absolute(c.where)]
+		if home == nil {
+			own := opts
+			own.Views.StartOffline = opts.Tables[name].StartOffline
+			if home, err = openOwned(ctx, c.where, "", own, c.security); err != nil {
+				return served{}, fmt.Errorf("[tables.%s]: %w", name, err)
+			}
+		}
+		if routed.ByName[name] = home; !isURL(c.where) {
+			directories[absolute(c.where)] = home
+		}
+	}
+	return s, nil
+}
+
+// options returns the daemon's, with the table's own in their place.
+func (c tableConfig) options(daemon table.Options) (table.Options, error) {
+	settings := map[string]string{
+		"memory-budget": fmt.Sprint(daemon.MemoryBudget),
+		"max-staleness": daemon.MaxStaleness.String(),
+		"start-offline": fmt.Sprint(daemon.StartOffline),
+	}
+	maps.Copy(settings, c.view)
+	opts, err := table.OptionsFromMap(settings)
+	opts.Logger = daemon.Logger
+	return opts, err
+}
+
+// openOwned is [backend.Open], but locks a directory at once, so that commands
+// go through the daemon from the start.
+func openOwned(ctx context.Context, where, localState string, opts catalog.Options, security backend.Security) (catalog.Catalog, error) {
+	tables, err := backend.Open(where, localState, opts, security)
+	if err != nil || isURL(where) {
+		return tables, err
+	}
+	// A directory is locked at its first use, even by one that is refused.
+	if err = tables.Create(ctx, "none", log.CreateOptions{Partitions: -1}); !errors.Is(err, log.ErrLocked) {
+		err = daemonfile.Remove(where) // that of a daemon that was killed
+	}
+	if err != nil {
+		return nil, errors.Join(err, tables.Close())
+	}
+	return tables, nil
+}
+
+// makeMissing makes the named embedded tables, as their first write would.
+// Otherwise a new daemon would not be ready to take that write.
+func (s served) makeMissing(ctx context.Context, tables catalog.Catalog, logger *slog.Logger) {
+	for _, name := range s.embedded {
+		// Any other error comes again from the table's load, which reports it.
+		if tables.Create(ctx, name, log.CreateOptions{}) == nil {
+			logger.Info("made an empty table", "table", name)
+		}
+	}
+}
+
+func isURL(where string) bool { return strings.Contains(where, "://") }
+
+func absolute(path string) string {
+	if abs, err := filepath.Abs(path); err == nil {
+		return abs
+	}
+	return path
+}
