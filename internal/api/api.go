@@ -14,8 +14,9 @@ const PositionHeader = "Tabled-Position"
 
 // Limits on one request.
 const (
-	// MaxBodyBytes bounds a request's body.
-	MaxBodyBytes = 32 << 20
+	// MaxBodyBytes bounds a request's body. It holds the largest value of an
+	// embedded table, however much of it JSON has to escape.
+	MaxBodyBytes = 64 << 20
 	// MaxPageRows bounds the rows of a [Page], and the keys of a [GetMany].
 	MaxPageRows = 1000
 	// MaxRecords bounds the records of a [Records], and the rows of a [Patch].

@@ -1,0 +1,153 @@
+package server
+
+import (
+	"crypto/sha256"
+	"crypto/subtle"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/tabled/tabled/internal/api"
+)
+
+const (
+	consolePage  = "GET /{$}"
+	consoleFiles = "GET /console/"
+)
+
+// guard turns away what a page of another site could make a browser send, and
+// then routes the request.
+func (s *Server) guard(w http.ResponseWriter, r *http.Request) {
+	// Whatever a value holds, no browser may run it, embed it or keep it.
+	header := w.Header()
+	header.Set("X-Content-Type-Options", "nosniff")
+	header.Set("Content-Security-Policy", "default-src 'none'; frame-ancestors 'none'; sandbox")
+	header.Set("Cross-Origin-Resource-Policy", "same-origin")
+	header.Set("Cache-Control", "no-store")
+
+	var err error
+	switch _, pattern := s.mux.Handler(r); pattern {
+	case "GET " + healthPath, "GET " + readyPath: // probes come by any name, and learn no data
+	case consolePage, consoleFiles: // any site may link to it
+		err = s.checkHost(r.Host)
+	default:
+		if err = s.checkHost(r.Host); err == nil {
+			err = checkOrigin(r)
+		}
+		if err == nil && pattern == "" {
+			err = s.unrouted(w, r)
+		}
+	}
+	if err != nil {
+		writeProblem(w, api.ProblemOf(err))
+		return
+	}
+	s.mux.ServeHTTP(w, r)
+}
+
+// checkHost stops a page whose own name was pointed at this address. Such a page
+// has no token, so with tokens any name is safe.
+func (s *Server) checkHost(host string) error {
+	name := hostName(host)
+	_, notAddress := netip.ParseAddr(name)
+	named := slices.ContainsFunc(s.cfg.Hosts, func(known string) bool { return known == "*" || hostName(known) == name })
+	if notAddress == nil || name == "localhost" || named || len(s.cfg.Hosts) == 0 && s.hasTokens() {
+		return nil
+	}
+	return fmt.Errorf("%w: the daemon does not answer to the name %.80q; use its IP address, or add the name to its hosts", api.ErrForeign, name)
+}
+
+func hostName(host string) string {
+	return strings.TrimSuffix(strings.ToLower((&url.URL{Host: host}).Hostname()), ".")
+}
+
+// checkOrigin covers reads too, unlike [http.CrossOriginProtection]: a read can
+// load a table, and its timing tells whether a key exists.
+func checkOrigin(r *http.Request) error {
+	switch r.Header.Get("Sec-Fetch-Site") {
+	case "same-origin", "none":
+		return nil
+	case "":
+		origin := r.Header.Get("Origin")
+		if parsed, err := url.Parse(origin); origin == "" || err == nil && strings.EqualFold(parsed.Host, r.Host) {
+			return nil
+		}
+	}
+	return fmt.Errorf("%w: a page of another origin may not call the daemon; call it from your server", api.ErrForeign)
+}
+
+func (s *Server) unrouted(w http.ResponseWriter, r *http.Request) error {
+	var allowed []string
+	probe := *r
+	for _, probe.Method = range []string{http.MethodGet, http.MethodPut, http.MethodPost, http.MethodPatch, http.MethodDelete} {
+		if _, pattern := s.mux.Handler(&probe); pattern != "" {
+			allowed = append(allowed, probe.Method)
+		}
+	}
+	if allowed == nil {
+		return fmt.Errorf("%w; /openapi.json lists them", api.ErrNoRoute)
+	}
+	w.Header().Set("Allow", strings.Join(allowed, ", "))
+	return fmt.Errorf("%w: use %s", api.ErrMethod, strings.Join(allowed, " or "))
+}
+
+func (s *Server) hasTokens() bool { return len(s.cfg.ReadTokens)+len(s.cfg.WriteTokens) > 0 }
+
+// authorize returns nil if a request has the access that it needs.
+func (s *Server) authorize(r *http.Request, need access) error {
+	if need == public {
+		return nil
+	}
+	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	token = strings.TrimSpace(token)
+	mayWrite := isAmong(token, s.cfg.WriteTokens)
+	switch {
+	case !s.hasTokens():
+		mayWrite = true
+	case !strings.EqualFold(scheme, "Bearer") || token == "":
+		return fmt.Errorf("%w: the daemon needs a token; send it as \"Authorization: Bearer TOKEN\", or with --token", api.ErrUnauthorized)
+	case !mayWrite && !isAmong(token, s.cfg.ReadTokens):
+		return fmt.Errorf("%w: the daemon does not know this token", api.ErrUnauthorized)
+	}
+	switch {
+	case need == writes && s.cfg.ReadOnly:
+		return fmt.Errorf("%w: the daemon takes no writes", api.ErrReadOnly)
+	case need == writes && !mayWrite:
+		return fmt.Errorf("%w: this token may not write; use a write token", api.ErrReadOnly)
+	}
+	return nil
+}
+
+// isAmong compares digests, so that its time tells nothing of a token.
+func isAmong(token string, tokens []string) bool {
+	given, matches := sha256.Sum256([]byte(token)), 0
+	for _, known := range tokens {
+		digest := sha256.Sum256([]byte(known))
+		matches |= subtle.ConstantTimeCompare(given[:], digest[:])
+	}
+	return matches == 1
+}
+
+// checkQuery refuses a query that would otherwise be read in part. A prefix or
+// an at_least that is dropped gives a wrong answer that looks right.
+func checkQuery(query string) error {
+	values, err := url.ParseQuery(query)
+	if err != nil {
+		return badRequest(errors.New("the query is malformed; percent-encode its values, ';' and '%' too"))
+	}
+	for name, given := range values {
+		if len(given) > 1 {
+			return badRequest(fmt.Errorf("the parameter %.40q is given twice; keep one", name))
+		}
+	}
+	for pair := range strings.SplitSeq(query, "&") {
+		if pair != "" && !strings.Contains(pair, "=") {
+			return badRequest(fmt.Errorf("the parameter %.40q has no value; write NAME=VALUE, such as reverse=true", pair))
+		}
+	}
+	return nil
+}

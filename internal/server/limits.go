@@ -1,0 +1,143 @@
+package server
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/tabled/tabled/internal/api"
+	"github.com/tabled/tabled/log"
+)
+
+// limits keep one client from taking the daemon. docs/http.md states them.
+type limits struct {
+	requests, watchers int64 // at once
+	bodyBytes          int64 // of one request
+	allBodyBytes       int64 // of all requests in progress
+	pageBytes          int   // after which a page ends early
+	getManyBytes       int
+
+	header, body time.Duration // for each to arrive
+	stall        time.Duration // for the client to take a piece of its answer
+	idle         time.Duration // of a connection between requests
+	work         time.Duration // of a request that is no stream and no upkeep
+	heartbeat    time.Duration // of a watch
+	drain        time.Duration
+}
+
+var defaultLimits = limits{
+	requests: 1024, watchers: 1024,
+	bodyBytes: api.MaxBodyBytes, allBodyBytes: 4 * api.MaxBodyBytes,
+	pageBytes: 4 << 20, getManyBytes: 64 << 20,
+	header: 10 * time.Second, body: time.Minute, stall: 30 * time.Second, idle: 2 * time.Minute,
+	work: 90 * time.Second, heartbeat: 10 * time.Second, drain: 15 * time.Second,
+}
+
+// load is how much of the limits is taken.
+type load struct{ requests, watchers, bodyBytes *semaphore.Weighted }
+
+func newLoad(l limits) load {
+	return load{semaphore.NewWeighted(l.requests), semaphore.NewWeighted(l.watchers), semaphore.NewWeighted(l.allBodyBytes)}
+}
+
+// readBody returns the whole body, which counts against the limits until the
+// caller releases its length. It counts bytes as they come, so that announcing
+// a large body reserves nothing.
+func (s *Server) readBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
+	if r.ContentLength == 0 {
+		return []byte{}, nil
+	}
+	counted := &countedReader{source: http.MaxBytesReader(w, r.Body, s.limits.bodyBytes), budget: s.load.bodyBytes}
+	var body []byte
+	var err error
+	switch encoding := r.Header.Get("Content-Encoding"); {
+	case r.ContentLength > s.limits.bodyBytes:
+		err = &http.MaxBytesError{}
+	case encoding != "" && encoding != "identity":
+		err = fmt.Errorf("it has the Content-Encoding %.40q; send it with none", encoding)
+	default:
+		body, err = io.ReadAll(counted)
+	}
+	if err == nil {
+		_ = http.NewResponseController(w).SetReadDeadline(time.Time{})
+		return body, nil
+	}
+	s.load.bodyBytes.Release(counted.taken)
+	if r.ProtoMajor == 1 {
+		w.Header().Set("Connection", "close") // or the refusal would wait for the rest
+	}
+	switch {
+	case errors.As(err, new(*http.MaxBytesError)):
+		return nil, fmt.Errorf("%w: a body may have %d bytes; send less at a time", log.ErrTooLarge, s.limits.bodyBytes)
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return nil, fmt.Errorf("%w: it must arrive within %v", api.ErrSlowBody, s.limits.body)
+	case errors.Is(err, api.ErrBusy):
+		return nil, err
+	}
+	return nil, badRequest(fmt.Errorf("read the body: %w", err))
+}
+
+type countedReader struct {
+	source io.Reader
+	budget *semaphore.Weighted
+	taken  int64
+}
+
+func (c *countedReader) Read(p []byte) (int, error) {
+	n, err := c.source.Read(p)
+	if !c.budget.TryAcquire(int64(n)) {
+		return 0, fmt.Errorf("%w with large bodies; try again shortly", api.ErrBusy)
+	}
+	c.taken += int64(n)
+	return n, err
+}
+
+// pacedWriter drops a client that stops reading. A deadline runs only during a
+// write, since HTTP/2 would otherwise end a quiet watch when it passed.
+type pacedWriter struct {
+	http.ResponseWriter
+	control *http.ResponseController
+	stall   time.Duration
+}
+
+const pieceBytes = 64 << 10
+
+// pace also starts the clock of the body, which net/http reads from even after
+// a refusal.
+func pace(w http.ResponseWriter, r *http.Request, l limits) pacedWriter {
+	p := pacedWriter{w, http.NewResponseController(w), l.stall}
+	if r.ContentLength != 0 {
+		_ = p.control.SetReadDeadline(time.Now().Add(l.body))
+	}
+	return p
+}
+
+func (p pacedWriter) Write(data []byte) (written int, err error) {
+	defer p.disarm()
+	for written < len(data) && err == nil {
+		p.arm()
+		var n int
+		n, err = p.ResponseWriter.Write(data[written:min(len(data), written+pieceBytes)])
+		written += n
+	}
+	return written, err
+}
+
+func (p pacedWriter) Flush() {
+	defer p.disarm()
+	p.arm()
+	_ = p.control.Flush() // the next write fails too
+}
+
+func (p pacedWriter) Unwrap() http.ResponseWriter { return p.ResponseWriter }
+
+// finish bounds the flush that net/http makes after the handler.
+func (p pacedWriter) finish() { p.arm() }
+
+func (p pacedWriter) arm()    { _ = p.control.SetWriteDeadline(time.Now().Add(p.stall)) }
+func (p pacedWriter) disarm() { _ = p.control.SetWriteDeadline(time.Time{}) }

@@ -1,0 +1,121 @@
+package server
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"reflect"
+	"strconv"
+	"strings"
+
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/danielgtaylor/huma/v2/adapters/humago"
+
+	"github.com/tabled/tabled/internal/api"
+)
+
+const (
+	jsonType   = "application/json"
+	bytesType  = "application/octet-stream"
+	linesType  = "application/jsonl"
+	eventsType = "text/event-stream"
+	textType   = "text/plain; charset=utf-8"
+)
+
+// This variable is huma's only way to give its own refusals another form. All
+// of them are of malformed requests, since bodies are read before it sees them.
+func init() {
+	huma.NewError = func(_ int, message string, causes ...error) huma.StatusError {
+		var texts []string
+		for _, cause := range causes {
+			if detail, ok := errors.AsType[*huma.ErrorDetail](cause); ok {
+				texts = append(texts, fmt.Sprintf("%.80s: %.300s", detail.Location, detail.Message))
+			} else if cause != nil {
+				texts = append(texts, fmt.Sprintf("%.300s", cause))
+			}
+		}
+		return api.ProblemOf(badRequest(errors.New(cmp.Or(strings.Join(texts, "; "), message))))
+	}
+}
+
+func newAPI(mux *http.ServeMux, version string) huma.API {
+	schemas := huma.NewMapRegistry("#/components/schemas/", huma.DefaultSchemaNamer)
+	schemas.RegisterTypeAlias(reflect.TypeFor[api.Nullable](), reflect.TypeFor[*string]())
+	return humago.New(greedyMux{mux}, huma.Config{
+		OpenAPI: &huma.OpenAPI{
+			OpenAPI: "3.1.0",
+			Info: &huma.Info{
+				Title: "tabled", Version: cmp.Or(version, "unknown"),
+				Description: "Compacted topics as tables. Reads and writes of a table answer with the header " + api.PositionHeader + ", which at_least takes.",
+			},
+			Components: &huma.Components{
+				Schemas:         schemas,
+				SecuritySchemes: map[string]*huma.SecurityScheme{"token": {Type: "http", Scheme: "bearer"}},
+			},
+		},
+		Formats: map[string]huma.Format{jsonType: {
+			Marshal:   func(w io.Writer, body any) error { return writeJSON(w, body) },
+			Unmarshal: api.Unmarshal[any],
+		}, "json": { // for application/problem+json
+			Marshal: func(w io.Writer, body any) error { return writeJSON(w, body) },
+		}},
+		DefaultFormat: jsonType,
+	})
+}
+
+// greedyMux lets a key or a component be the whole rest of a path, which OpenAPI
+// has no way to write.
+type greedyMux struct{ *http.ServeMux }
+
+var greedy = strings.NewReplacer("{key}", "{key...}", "{component}", "{component...}")
+
+func (m greedyMux) HandleFunc(pattern string, handler func(http.ResponseWriter, *http.Request)) {
+	m.ServeMux.HandleFunc(greedy.Replace(pattern), handler)
+}
+
+func (rt route) operation() huma.Operation {
+	op := huma.Operation{
+		OperationID: rt.id, Method: rt.method, Path: rt.path, Summary: rt.summary,
+		DefaultStatus: cmp.Or(rt.status, http.StatusOK),
+		RequestBody:   rt.takes,
+		// Server.admit bounds the body, and package api checks it, in one pass.
+		MaxBodyBytes: -1, BodyReadTimeout: -1, SkipValidateBody: true,
+	}
+	if rt.gives != nil {
+		op.Responses = map[string]*huma.Response{strconv.Itoa(op.DefaultStatus): {Content: rt.gives}}
+	}
+	if rt.access != public {
+		op.Security = []map[string][]string{{"token": {}}, {}}
+		op.RejectUnknownQueryParameters = true
+	}
+	return op
+}
+
+// schemaOf returns the schema of a body that a handler reads or writes itself.
+func schemaOf[T any](s *Server) *huma.Schema {
+	return s.api.OpenAPI().Components.Schemas.Schema(reflect.TypeFor[T](), true, "")
+}
+
+func content(contentType string, schema *huma.Schema) map[string]*huma.MediaType {
+	return map[string]*huma.MediaType{contentType: {Schema: schema}}
+}
+
+func textSchema(description string) *huma.Schema {
+	return &huma.Schema{Type: huma.TypeString, Description: description}
+}
+
+// written is the answer of a handler that writes it itself, once nothing that
+// deserves an error status can go wrong.
+func written(contentType string, body []byte) *huma.StreamResponse {
+	return &huma.StreamResponse{Body: func(ctx huma.Context) {
+		ctx.SetHeader("Content-Type", contentType)
+		ctx.SetHeader("Content-Length", strconv.Itoa(len(body)))
+		ctx.SetStatus(http.StatusOK)
+		_, _ = ctx.BodyWriter().Write(body) // there is nobody left to tell
+	}}
+}
+
+// streamed is the answer of a handler that has written it already.
+func streamed() *huma.StreamResponse { return &huma.StreamResponse{Body: func(huma.Context) {}} }

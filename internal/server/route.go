@@ -1,0 +1,177 @@
+package server
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/danielgtaylor/huma/v2/adapters/humago"
+
+	"github.com/tabled/tabled/internal/api"
+	"github.com/tabled/tabled/log"
+)
+
+// access is what a route asks of its caller.
+type access int
+
+const (
+	reads access = iota
+	writes
+	public
+)
+
+// route is what a handler's types do not say.
+type route struct {
+	id, method, path, summary string
+	access                    access
+	// long lifts the limit on time. watch does too, and counts among the watchers.
+	long, watch bool
+	status      int // zero means 200
+	// takes and gives describe the bodies that the handler reads or writes itself.
+	takes *huma.RequestBody
+	gives map[string]*huma.MediaType
+}
+
+// call is one request, as handlers find it in their context.
+type call struct {
+	w    http.ResponseWriter
+	r    *http.Request
+	body []byte
+}
+
+type callKey struct{}
+
+func callOf(ctx context.Context) *call { return ctx.Value(callKey{}).(*call) }
+
+// setPosition sets the header on whatever answer follows, an error too.
+func setPosition(ctx context.Context, position log.Position) {
+	callOf(ctx).w.Header().Set(api.PositionHeader, position.String())
+}
+
+// reply is an answer in JSON.
+type reply[T any] struct{ Body T }
+
+// handle serves a route, and adds it to the OpenAPI document.
+func handle[In, Out any](s *Server, rt route, handler func(context.Context, *In) (*Out, error)) {
+	op := rt.operation()
+	op.Middlewares = huma.Middlewares{func(ctx huma.Context, next func(huma.Context)) {
+		r, w := humago.Unwrap(ctx)
+		if err := s.admit(rt, w, r, func(admitted context.Context) { next(huma.WithContext(ctx, admitted)) }); err != nil {
+			writeProblem(w, api.ProblemOf(err))
+		}
+	}}
+	huma.Register(s.api, op, func(ctx context.Context, in *In) (*Out, error) {
+		out, err := handler(ctx, in)
+		if err == nil {
+			return out, nil
+		}
+		problem := s.problem(ctx, err)
+		describeProblem(callOf(ctx).w.Header(), problem)
+		return nil, problem
+	})
+}
+
+// admit calls serve if the request is allowed and within the limits.
+func (s *Server) admit(rt route, w http.ResponseWriter, r *http.Request, serve func(context.Context)) error {
+	if err := s.authorize(r, rt.access); err != nil {
+		return err
+	}
+	c := &call{w: w, r: r}
+	ctx := context.WithValue(r.Context(), callKey{}, c)
+	if rt.access == public { // a busy daemon is still alive
+		serve(ctx)
+		return nil
+	}
+	if err := checkQuery(r.URL.RawQuery); err != nil {
+		return err
+	}
+	slots, limit, kind := s.load.requests, s.limits.requests, "requests"
+	if rt.watch {
+		slots, limit, kind = s.load.watchers, s.limits.watchers, "watchers"
+	}
+	if !slots.TryAcquire(1) {
+		return fmt.Errorf("%w with its limit of %d %s; try again shortly, or run another daemon", api.ErrBusy, limit, kind)
+	}
+	defer slots.Release(1)
+
+	var err error
+	if c.body, err = s.readBody(w, r); err != nil {
+		return err
+	}
+	defer s.load.bodyBytes.Release(int64(len(c.body)))
+	// curl -d calls every body a form.
+	r.Header.Set("Content-Type", jsonType)
+	r.Body = io.NopCloser(bytes.NewReader(c.body))
+
+	if !rt.long && !rt.watch {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, s.limits.work)
+		defer cancel()
+	}
+	serve(ctx)
+	return nil
+}
+
+func badRequest(err error) error { return fmt.Errorf("%w: %w", api.ErrBadRequest, err) }
+
+// problem turns a handler's error into an answer, and logs the daemon's own
+// faults. It leaves out their text, which may quote a key.
+func (s *Server) problem(ctx context.Context, err error) *api.Problem {
+	if errors.Is(err, context.Canceled) { // by the drain, or the client is gone
+		err = fmt.Errorf("the request was %w: %w", log.ErrClosed, err)
+	}
+	problem := api.ProblemOf(err)
+	if r := callOf(ctx).r; problem.Status == http.StatusInternalServerError {
+		s.logger.Error("request failed", "route", r.Pattern, "table", r.PathValue("table"), "code", problem.Code)
+	}
+	return problem
+}
+
+func describeProblem(header http.Header, problem *api.Problem) {
+	switch problem.Status {
+	case http.StatusUnauthorized:
+		header.Set("WWW-Authenticate", `Bearer realm="tabled"`)
+	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
+		header.Set("Retry-After", "1")
+	}
+}
+
+func writeProblem(w http.ResponseWriter, problem *api.Problem) {
+	describeProblem(w.Header(), problem)
+	w.Header().Set("Content-Type", api.ProblemType)
+	w.WriteHeader(problem.Status)
+	_ = writeJSON(w, problem) // there is nobody left to tell
+}
+
+func writeJSON[T any](w io.Writer, body T) error {
+	text, err := api.Marshal(body)
+	if err == nil {
+		_, err = w.Write(append(text, '\n'))
+	}
+	return err
+}
+
+// withVerbatimName escapes the slashes and dots of the key or the component that
+// ends a path. The mux would otherwise redirect a//b to a/b, which is another key.
+func withVerbatimName(r *http.Request) *http.Request {
+	var name string
+	if parts := strings.SplitN(r.URL.Path, "/", 6); len(parts) == 6 && parts[2] == "tables" && parts[4] == "keys" {
+		name = parts[5]
+	} else if len(parts) >= 5 && parts[2] == "state" {
+		name = strings.Join(parts[4:], "/")
+	}
+	if name == "" {
+		return r
+	}
+	head := url.URL{Path: strings.TrimSuffix(r.URL.Path, name)}
+	verbatim := *r
+	verbatim.URL = new(*r.URL)
+	verbatim.URL.RawPath = head.EscapedPath() + strings.ReplaceAll(url.PathEscape(name), ".", "%2E")
+	return &verbatim
+}

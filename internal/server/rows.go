@@ -1,0 +1,211 @@
+package server
+
+import (
+	"bufio"
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/tabled/tabled/internal/api"
+	"github.com/tabled/tabled/internal/jsonl"
+	"github.com/tabled/tabled/log"
+	"github.com/tabled/tabled/table"
+)
+
+func (s *Server) routeRows() {
+	handle(s, route{id: "list-rows", method: http.MethodGet, path: tablePath + "/rows", summary: "Read a page of rows, in key order"}, s.page)
+	handle(s, route{id: "get-many", method: http.MethodPost, path: tablePath + "/get", summary: "Read several keys as of one moment"}, s.getMany)
+	handle(s, route{
+		id: "export", method: http.MethodGet, path: tablePath + "/export", summary: "Stream one snapshot as JSON Lines", long: true,
+		gives: content(linesType, textSchema(`A row on each line. A stream that fails has {"error":PROBLEM} as its last line, and is cut off.`)),
+	}, s.export)
+}
+
+// RangeParams select keys. Each may hold any bytes, percent-encoded.
+type RangeParams struct {
+	ReadParams
+	Prefix  string `query:"prefix" doc:"What the keys start with."`
+	From    string `query:"from" doc:"The least key."`
+	To      string `query:"to" doc:"The first key past the range."`
+	Reverse bool   `query:"reverse" doc:"Give the keys in descending order."`
+}
+
+func (p RangeParams) keys() table.Range {
+	return table.Range{Prefix: p.Prefix, From: p.From, To: p.To, Reverse: p.Reverse}
+}
+
+type pageInput struct {
+	RangeParams
+	Limit  int    `query:"limit" default:"100" minimum:"1" maximum:"1000"`
+	Cursor string `query:"cursor" doc:"The next of the page before. Keep the other parameters as they were."`
+}
+
+// A cursor is a direction and the last key of a page, so the server keeps nothing.
+func cursorMark(keys table.Range) string {
+	if keys.Reverse {
+		return "d"
+	}
+	return "a"
+}
+
+func cursorAfter(keys table.Range, last string) string {
+	return cursorMark(keys) + base64.RawURLEncoding.EncodeToString([]byte(last))
+}
+
+// remaining returns the part of a range that lies past a cursor.
+func remaining(keys table.Range, cursor string) (table.Range, error) {
+	if cursor == "" {
+		return keys, nil
+	}
+	encoded, marked := strings.CutPrefix(cursor, cursorMark(keys))
+	last, err := base64.RawURLEncoding.DecodeString(encoded)
+	switch {
+	case !marked || err != nil || keys.Reverse && len(last) == 0:
+		return keys, badRequest(errors.New("the cursor is not the next of a page in this order"))
+	case !keys.Reverse:
+		keys.From = max(keys.From, string(last)+"\x00")
+	case keys.To == "" || string(last) < keys.To:
+		keys.To = string(last)
+	}
+	return keys, nil
+}
+
+func rowBytes(row table.Row[[]byte]) int {
+	size := len(row.Key) + len(row.Value)
+	for _, header := range row.Headers {
+		size += len(header.Key) + len(header.Value)
+	}
+	return size
+}
+
+func (s *Server) page(ctx context.Context, in *pageInput) (*reply[api.Page], error) {
+	keys, err := remaining(in.keys(), in.Cursor)
+	if err != nil {
+		return nil, err
+	}
+	reader, err := s.reader(ctx, in.ReadParams)
+	if err != nil {
+		return nil, err
+	}
+	page := api.Page{Rows: []api.Row{}}
+	size, last := 0, ""
+	for row, err := range reader.Scan(ctx, keys) {
+		if err != nil {
+			return nil, err
+		}
+		if len(page.Rows) == in.Limit || size >= s.limits.pageBytes {
+			page.Next = cursorAfter(keys, last)
+			break
+		}
+		page.Rows = append(page.Rows, api.RowOf(row))
+		size, last = size+rowBytes(row), row.Key
+	}
+	page.Position, err = stamp(ctx, reader)
+	return &reply[api.Page]{page}, err
+}
+
+type getManyInput struct {
+	ReadParams
+	Body api.GetMany
+}
+
+func (s *Server) getMany(ctx context.Context, in *getManyInput) (*reply[api.Page], error) {
+	keys := in.Body.Decode()
+	if len(keys) > api.MaxPageRows {
+		return nil, tooMuch(fmt.Sprintf("%d keys, and the limit is %d", len(keys), api.MaxPageRows))
+	}
+	reader, err := s.reader(ctx, in.ReadParams)
+	if err != nil {
+		return nil, err
+	}
+	rows, err := reader.GetMany(ctx, keys...)
+	if err != nil {
+		return nil, err
+	}
+	page := api.Page{Rows: []api.Row{}}
+	size := 0
+	for _, key := range keys {
+		row, found := rows[key]
+		if !found {
+			continue
+		}
+		if size += rowBytes(row); size > s.limits.getManyBytes {
+			return nil, tooMuch(fmt.Sprintf("the rows have more than %d bytes", s.limits.getManyBytes))
+		}
+		page.Rows = append(page.Rows, api.RowOf(row))
+		delete(rows, key)
+	}
+	page.Position, err = stamp(ctx, reader)
+	return &reply[api.Page]{page}, err
+}
+
+// tooMuch has the code of a write that is too large, in the words of a read.
+func tooMuch(what string) error {
+	problem := api.ProblemOf(log.ErrTooLarge)
+	problem.Detail = what + "; ask for fewer keys at a time"
+	return problem
+}
+
+type exportInput struct {
+	RangeParams
+	Metadata bool `query:"metadata" doc:"Add each row's version, time and headers."`
+}
+
+func (s *Server) export(ctx context.Context, in *exportInput) (*huma.StreamResponse, error) {
+	reader, err := s.reader(ctx, in.ReadParams)
+	if err != nil {
+		return nil, err
+	}
+	appendRow := jsonl.AppendRow
+	if in.Metadata {
+		appendRow = jsonl.AppendRowWithMetadata
+	}
+	w := callOf(ctx).w
+	var out *bufio.Writer // nil until the status is sent
+	begin := func() error {
+		if _, err := stamp(ctx, reader); err != nil {
+			return err
+		}
+		w.Header().Set("Content-Type", linesType)
+		w.WriteHeader(http.StatusOK)
+		out = bufio.NewWriterSize(w, pieceBytes)
+		return nil
+	}
+	var line []byte
+	for row, err := range reader.Scan(ctx, in.keys()) {
+		if err == nil && out == nil {
+			err = begin()
+		}
+		if err == nil {
+			line = appendRow(line[:0], row)
+			_, err = out.Write(line)
+		}
+		if err != nil && out == nil {
+			return nil, err
+		} else if err != nil {
+			breakOff(w, out, s.problem(ctx, err))
+		}
+	}
+	if out == nil {
+		return streamed(), begin()
+	}
+	if err := out.Flush(); err != nil {
+		panic(http.ErrAbortHandler)
+	}
+	return streamed(), nil
+}
+
+// breakOff ends an export so that it cannot pass for whole. The last line tells
+// a reader behind a pipe, and the cut tells an HTTP client. A panic with this
+// value is net/http's way to make that cut.
+func breakOff(w http.ResponseWriter, out *bufio.Writer, problem *api.Problem) {
+	if writeJSON(out, api.ExportFailure{Error: problem}) == nil && out.Flush() == nil {
+		_ = http.NewResponseController(w).Flush()
+	}
+	panic(http.ErrAbortHandler)
+}

@@ -1,0 +1,95 @@
+package server
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"strconv"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/tabled/tabled/internal/api"
+	"github.com/tabled/tabled/internal/catalog"
+	"github.com/tabled/tabled/internal/jsonl"
+	"github.com/tabled/tabled/statestore"
+)
+
+func (s *Server) routeState() {
+	const scope, component = "/v1/state/{scope}", "/v1/state/{scope}/{component}"
+	object := func(nullable bool) *huma.RequestBody {
+		values := &huma.Schema{Type: huma.TypeString, Nullable: nullable}
+		return &huma.RequestBody{Required: true, Content: content(jsonType, &huma.Schema{Type: huma.TypeObject, AdditionalProperties: values})}
+	}
+	handle(s, route{id: "list-components", method: http.MethodGet, path: scope, summary: "List the components that have state"}, s.listComponents)
+	handle(s, route{id: "get-state", method: http.MethodGet, path: component, summary: "Read a component's state; the ETag is its version", gives: content(jsonType, schemaOf[api.State](s))}, s.getState)
+	handle(s, route{id: "set-state", method: http.MethodPut, path: component, summary: "Set the whole state", access: writes, takes: object(false)}, s.writeState)
+	handle(s, route{id: "patch-state", method: http.MethodPatch, path: component, summary: "Set some keys, and remove those that are null", access: writes, takes: object(true)}, s.writeState)
+	handle(s, route{id: "remove-state", method: http.MethodDelete, path: component, summary: "Remove a component", access: writes}, s.writeState)
+}
+
+// ScopeParam names a scope of component state.
+type ScopeParam struct {
+	Scope statestore.Scope `path:"scope" doc:"cluster, or local to the daemon."`
+}
+
+// ComponentParams name a component's state.
+type ComponentParams struct {
+	ScopeParam
+	Component string `path:"component" doc:"Percent-encoded. It may hold slashes."`
+}
+
+func setStateVersion(ctx context.Context, version int64) {
+	callOf(ctx).w.Header().Set("ETag", fmt.Sprintf(`"%d"`, version))
+}
+
+func (s *Server) listComponents(ctx context.Context, in *ScopeParam) (*reply[api.Components], error) {
+	names, err := s.cfg.Catalog.States(in.Scope).Components(ctx)
+	return &reply[api.Components]{api.ComponentsOf(names)}, err
+}
+
+func (s *Server) getState(ctx context.Context, in *ComponentParams) (*huma.StreamResponse, error) {
+	state, err := s.cfg.Catalog.States(in.Scope).Get(ctx, in.Component)
+	if err != nil {
+		return nil, err
+	}
+	setStateVersion(ctx, state.Version)
+	return written(jsonType, jsonl.AppendState(nil, state)), nil
+}
+
+type stateWriteInput struct {
+	ComponentParams
+	ConditionParams
+}
+
+func (s *Server) writeState(ctx context.Context, in *stateWriteInput) (*reply[api.StateVersion], error) {
+	c := callOf(ctx)
+	write := catalog.StateWrite{Op: statestore.OpRemove}
+	text, conditional, err := in.version(c.r, strconv.FormatInt(statestore.Unset, 10))
+	if err != nil {
+		return nil, err
+	}
+	if conditional {
+		version, err := strconv.ParseInt(text, 10, 64)
+		if err != nil || version < statestore.Unset {
+			return nil, badRequest(fmt.Errorf("the If-Match is %.40q, and a version is a whole number from -1 up", text))
+		}
+		write.IfVersion = &version
+	}
+	switch c.r.Method {
+	case http.MethodPut:
+		write.Op = statestore.OpSet
+		write.Values, err = jsonl.ParseStateValues(api.TrimMark(c.body))
+	case http.MethodPatch:
+		write.Op = statestore.OpPatch
+		write.Patch, err = jsonl.ParseStatePatch(api.TrimMark(c.body))
+	}
+	if err != nil {
+		return nil, badRequest(fmt.Errorf(`%w; a state looks like {"a":"1"}`, err))
+	}
+	version, err := s.cfg.Catalog.States(in.Scope).Write(ctx, in.Component, write)
+	if err != nil {
+		return nil, err
+	}
+	setStateVersion(ctx, version)
+	return &reply[api.StateVersion]{api.StateVersion{Version: version}}, nil
+}

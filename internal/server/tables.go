@@ -1,0 +1,124 @@
+package server
+
+import (
+	"context"
+	"net/http"
+	"slices"
+
+	"github.com/tabled/tabled/internal/api"
+	"github.com/tabled/tabled/internal/catalog"
+	"github.com/tabled/tabled/internal/doctor"
+	"github.com/tabled/tabled/table"
+)
+
+const tablePath = "/v1/tables/{table}"
+
+func (s *Server) routeTables() {
+	handle(s, route{id: "list-tables", method: http.MethodGet, path: "/v1/tables", summary: "List the tables"}, s.listTables)
+	handle(s, route{id: "create-table", method: http.MethodPut, path: tablePath, summary: "Make a table", access: writes, status: http.StatusCreated}, s.createTable)
+	handle(s, route{id: "get-status", method: http.MethodGet, path: tablePath, summary: "Describe a table, loaded or not"}, s.status)
+	handle(s, route{id: "count", method: http.MethodGet, path: tablePath + "/count", summary: "Count the rows"}, s.count)
+	handle(s, route{id: "compact", method: http.MethodPost, path: tablePath + "/compact", summary: "Compact the log, and wait", access: writes, long: true, status: http.StatusNoContent}, s.compact)
+	handle(s, route{id: "examine", method: http.MethodGet, path: tablePath + "/doctor", summary: "Explain what endangers a table", long: true},
+		func(ctx context.Context, in *TableParam) (*reply[doctor.Report], error) {
+			return s.repair(ctx, &repairInput{TableParam: *in})
+		})
+	handle(s, route{id: "repair", method: http.MethodPost, path: tablePath + "/doctor", summary: "Make the repairs that are asked for", access: writes, long: true}, s.repair)
+}
+
+func (s *Server) listTables(ctx context.Context, _ *struct{}) (*reply[api.Tables], error) {
+	names := s.cfg.Tables
+	if !s.cfg.OnlyNamed {
+		existing, err := s.cfg.Catalog.Tables(ctx)
+		if err != nil {
+			return nil, err
+		}
+		names = slices.Compact(slices.Sorted(slices.Values(slices.Concat(names, existing))))
+	}
+	statuses, err := s.cfg.Catalog.Statuses(ctx)
+	if err != nil {
+		return nil, err
+	}
+	list := api.Tables{Tables: make([]api.Table, len(names)), Writable: s.authorize(callOf(ctx).r, writes) == nil, Version: s.cfg.Version}
+	for i, name := range names {
+		list.Tables[i].Name = name
+		if status, open := statuses[name]; open {
+			list.Tables[i].Status = &status
+		}
+	}
+	return &reply[api.Tables]{list}, nil
+}
+
+type createInput struct {
+	TableParam
+	Body *api.Create
+}
+
+func (s *Server) createTable(ctx context.Context, in *createInput) (*struct{}, error) {
+	if err := s.checkServed(in.Table); err != nil {
+		return nil, err
+	}
+	opts, err := orZero(in.Body).Decode()
+	if err != nil {
+		return nil, badRequest(err)
+	}
+	return nil, s.cfg.Catalog.Create(ctx, in.Table, opts)
+}
+
+// orZero gives the value of a body that may be left out.
+func orZero[T any](body *T) (value T) {
+	if body != nil {
+		value = *body
+	}
+	return value
+}
+
+// status waits for the load only if the caller asks for a current table.
+func (s *Server) status(ctx context.Context, in *ReadParams) (*reply[table.Status], error) {
+	var reader catalog.Reader
+	var err error
+	if *in == (ReadParams{TableParam: in.TableParam}) {
+		reader, err = s.open(ctx, in.Table)
+	} else {
+		reader, err = s.reader(ctx, *in)
+	}
+	if err != nil {
+		return nil, err
+	}
+	status, err := reader.Status(ctx)
+	setPosition(ctx, status.Position)
+	return &reply[table.Status]{status}, err
+}
+
+func (s *Server) count(ctx context.Context, in *ReadParams) (*reply[api.Count], error) {
+	reader, err := s.reader(ctx, *in)
+	if err != nil {
+		return nil, err
+	}
+	rows, err := reader.Len(ctx)
+	if err != nil {
+		return nil, err
+	}
+	position, err := stamp(ctx, reader)
+	return &reply[api.Count]{api.Count{Count: rows, Position: position}}, err
+}
+
+func (s *Server) compact(ctx context.Context, in *TableParam) (*struct{}, error) {
+	if err := s.checkServed(in.Table); err != nil {
+		return nil, err
+	}
+	return nil, s.cfg.Catalog.Compact(ctx, in.Table)
+}
+
+type repairInput struct {
+	TableParam
+	Body *doctor.Options
+}
+
+func (s *Server) repair(ctx context.Context, in *repairInput) (*reply[doctor.Report], error) {
+	if err := s.checkServed(in.Table); err != nil {
+		return nil, err
+	}
+	report, err := s.cfg.Catalog.Doctor(ctx, in.Table, orZero(in.Body))
+	return &reply[doctor.Report]{report}, err
+}

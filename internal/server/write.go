@@ -1,0 +1,122 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+
+	"github.com/tabled/tabled/internal/api"
+	"github.com/tabled/tabled/internal/catalog"
+	"github.com/tabled/tabled/log"
+	"github.com/tabled/tabled/table"
+)
+
+func (s *Server) routeWrites() {
+	handle(s, route{id: "patch", method: http.MethodPatch, path: tablePath, summary: "Set and delete keys, atomically in each partition", access: writes}, s.patch)
+	handle(s, route{id: "append", method: http.MethodPost, path: tablePath + "/records", summary: "Write records in bulk, not atomically", access: writes}, s.appendRecords)
+}
+
+func (s *Server) writer(ctx context.Context, name string) (catalog.Writer, error) {
+	if err := s.checkServed(name); err != nil {
+		return nil, err
+	}
+	return s.cfg.Catalog.Writer(ctx, name)
+}
+
+func (s *Server) write(ctx context.Context, name string, patch table.Patch[[]byte], conditions map[string]table.Condition) (*reply[api.Written], error) {
+	writer, err := s.writer(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	var position log.Position
+	if len(conditions) == 0 {
+		position, err = writer.Patch(ctx, patch)
+	} else {
+		position, err = writer.PatchIf(ctx, patch, conditions)
+	}
+	if errors.Is(err, table.ErrConflict) {
+		// A read bound to this sees the write that won.
+		if reader, err := s.open(ctx, name); err == nil {
+			_, _ = stamp(ctx, reader)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	setPosition(ctx, position)
+	return &reply[api.Written]{api.Written{Position: position}}, nil
+}
+
+type patchInput struct {
+	TableParam
+	Body api.Patch
+}
+
+func (s *Server) patch(ctx context.Context, in *patchInput) (*reply[api.Written], error) {
+	if header := callOf(ctx).r.Header; header["If-Match"] != nil || header["If-None-Match"] != nil {
+		return nil, badRequest(errors.New(`a patch takes its conditions in the body, under "conditions"`))
+	}
+	if err := checkList("rows", in.Body.Rows); err != nil {
+		return nil, err
+	}
+	patch, conditions, err := in.Body.Decode()
+	if err != nil {
+		return nil, badRequest(err)
+	}
+	return s.write(ctx, in.Table, patch, conditions)
+}
+
+func checkList[T any](name string, list []T) error {
+	if list == nil {
+		return badRequest(fmt.Errorf(`no %s; the body looks like {%[1]q:[{"key":"a","value":"1"}]}`, name))
+	}
+	if len(list) > api.MaxRecords {
+		return fmt.Errorf("%w: %d %s, and the limit is %d; send fewer at a time", log.ErrTooLarge, len(list), name, api.MaxRecords)
+	}
+	return nil
+}
+
+type recordsInput struct {
+	TableParam
+	Body api.Records
+}
+
+func (s *Server) appendRecords(ctx context.Context, in *recordsInput) (*reply[api.Stored], error) {
+	err := checkList("records", in.Body.Records)
+	if err != nil {
+		return nil, err
+	}
+	records := make([]log.Record, len(in.Body.Records))
+	for i, record := range in.Body.Records {
+		if records[i], err = record.Decode(); err != nil {
+			return nil, badRequest(fmt.Errorf("records[%d]: %w", i, err))
+		}
+	}
+	writer, err := s.writer(ctx, in.Table)
+	if err != nil {
+		return nil, err
+	}
+	pipeline := writer.Pipeline(ctx)
+	var refusal error
+	queued := 0
+	for ; queued < len(records); queued++ {
+		if refusal = pipeline.Append(records[queued]); refusal != nil {
+			break
+		}
+	}
+	position, err := pipeline.Close()
+	setPosition(ctx, position)
+	if err == nil && refusal == nil {
+		return &reply[api.Stored]{api.Stored{Position: position, Stored: pipeline.Stored()}}, nil
+	}
+	var problem *api.Problem
+	if err != nil {
+		problem = api.ProblemOf(err)
+	} else {
+		problem = api.ProblemOf(refusal)
+		problem.Record = &queued
+	}
+	problem.Position, problem.Stored = position, pipeline.Stored()
+	return nil, problem
+}
