@@ -21,8 +21,9 @@ type dialect struct {
 // a time, and so knows which lines each row came from.
 type cellReader struct {
 	dialect
-	file *lines.Reader
-	csv  *csv.Reader
+	file        *lines.Reader
+	csv         *csv.Reader
+	maxRowBytes int
 
 	start  int    // the number of the row's first line
 	row    []byte // its lines so far, each ended by LF
@@ -30,7 +31,7 @@ type cellReader struct {
 }
 
 func newCellReader(file *lines.Reader, d dialect) *cellReader {
-	c := &cellReader{dialect: d, file: file}
+	c := &cellReader{dialect: d, file: file, maxRowBytes: lines.MaxBytes}
 	c.csv = csv.NewReader(c)
 	c.csv.Comma, c.csv.TrimLeadingSpace = d.delimiter, d.spaced
 	c.csv.FieldsPerRecord, c.csv.ReuseRecord = -1, true
@@ -40,8 +41,8 @@ func newCellReader(file *lines.Reader, d dialect) *cellReader {
 // Read is for c.csv alone.
 func (c *cellReader) Read(p []byte) (int, error) {
 	for c.served == len(c.row) {
-		if len(c.row) > lines.MaxBytes {
-			return 0, fmt.Errorf("line %d: a quote is still open after %d MiB; close it", c.start, lines.MaxBytes>>20)
+		if len(c.row) > c.maxRowBytes {
+			return 0, fmt.Errorf("line %d: a quote is still open after %d MiB; close it", c.start, c.maxRowBytes>>20)
 		}
 		line, err := c.file.Next()
 		if err != nil {

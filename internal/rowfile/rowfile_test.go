@@ -180,12 +180,10 @@ func TestARowThatAFailedReadCutIsNotARow(t *testing.T) {
 }
 
 func TestAnOpenQuoteStopsAtTheLimit(t *testing.T) {
-	line := strings.Repeat("x", 1<<20) + "\n"
-	parts := []io.Reader{strings.NewReader("key,value\na,\"")}
-	for range lines.MaxBytes>>20 + 1 {
-		parts = append(parts, strings.NewReader(line))
-	}
-	if _, _, err := readAll(io.MultiReader(parts...), "a.csv", Columns{}); !strings.HasPrefix(fmt.Sprint(err), "line 2: a quote is still open") {
+	file := "a,\"" + strings.Repeat(strings.Repeat("x", 1<<10)+"\n", 2<<10)
+	cells := newCellReader(lines.NewReader(strings.NewReader(file)), dialect{delimiter: ','})
+	cells.maxRowBytes = 1 << 20
+	if _, err := cells.next(); !strings.HasPrefix(fmt.Sprint(err), "line 1: a quote is still open after 1 MiB") {
 		t.Errorf("got %.200v", err)
 	}
 }

@@ -175,7 +175,8 @@ func (s *sheet) record(cells []string) log.Record {
 	if strings.TrimSpace(key) != key {
 		s.paddedKeys++
 	}
-	data := append(s.buffer[:0], key...)
+	data := s.buffer[:0]
+	data = append(data, key...)
 	if s.members == nil {
 		data = append(data, cells[s.value]...)
 	} else {
