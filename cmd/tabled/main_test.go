@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
+	"github.com/spf13/cobra"
 
 	"github.com/tabled/tabled/internal/catalog"
 	"github.com/tabled/tabled/internal/jsonl"
@@ -25,12 +26,30 @@ import (
 
 func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"tabled": main}) }
 
-func TestScripts(t *testing.T) {
+func TestScripts(t *testing.T) { runScripts(t, false) }
+
+// runScripts runs every script, with or without a daemon that owns the default
+// directory. The condition [daemon] tells them which.
+func runScripts(t *testing.T, withDaemon bool) {
 	testscript.Run(t, testscript.Params{
 		Dir: "testdata",
+		Condition: func(name string) (bool, error) {
+			if name != "daemon" {
+				return false, fmt.Errorf("unknown condition %q", name)
+			}
+			return withDaemon, nil
+		},
 		Setup: func(env *testscript.Env) error {
 			// The race detector otherwise sleeps for a second at each exit.
 			env.Setenv("GORACE", "atexit_sleep_ms=0")
+			if withDaemon {
+				url, stop, err := launchDaemon(env.WorkDir)
+				if err != nil {
+					return err
+				}
+				env.Setenv("DAEMON", url)
+				env.Defer(stop)
+			}
 			listener, err := net.Listen("tcp", "127.0.0.1:0")
 			if err != nil {
 				return err
@@ -96,6 +115,19 @@ func damage(ts *testscript.TestScript, _ bool, args []string) {
 	if !found {
 		ts.Fatalf("no table of %s has %q", args[0], args[1])
 	}
+}
+
+func TestEveryCommandHasAnExample(t *testing.T) {
+	var check func(*cobra.Command)
+	check = func(cmd *cobra.Command) {
+		if cmd.Runnable() && !strings.Contains(cmd.Example, cmd.Name()) {
+			t.Errorf("%s has no example", cmd.CommandPath())
+		}
+		for _, sub := range cmd.Commands() {
+			check(sub)
+		}
+	}
+	check(new(app).rootCommand())
 }
 
 func TestPrintable(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"sync"
 	"time"
 
@@ -70,15 +71,15 @@ func (r *reader) Ready(ctx context.Context) error {
 	return nil
 }
 
-// Refresh waits out a load, but fails if a loaded view cannot catch up within
-// the daemon's own limit.
+// Refresh waits for as long as the daemon's view is catching up, and fails if
+// that has lost its log.
 func (r *reader) Refresh(ctx context.Context) error {
 	return r.wait(ctx, url.Values{"fresh": {"true"}}, func(err error) bool {
 		if !errors.Is(err, table.ErrBehind) {
 			return errors.Is(err, table.ErrNotReady)
 		}
 		status, err := r.Status(ctx)
-		return err == nil && (status.State == table.StateLoading || status.State == table.StateRebuilding)
+		return err == nil && slices.Contains([]table.State{table.StateLoading, table.StateRebuilding, table.StateReady}, status.State)
 	})
 }
 
