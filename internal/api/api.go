@@ -21,6 +21,11 @@ const (
 	MaxPageRows = 1000
 	// MaxRecords bounds the records of a [Records], and the rows of a [Patch].
 	MaxRecords = 100_000
+	// maxItems bounds the fields and list items of a JSON body, each of which
+	// takes far more memory once decoded than its few bytes.
+	maxItems = 1_000_000
+	// maxPartitions bounds a new table. It is the most that every backend takes.
+	maxPartitions = 1024
 )
 
 // Tables answers GET /v1/tables.
@@ -38,7 +43,7 @@ type Table struct {
 
 // Create is the body of PUT /v1/tables/T.
 type Create struct {
-	Partitions         int    `json:"partitions,omitempty" minimum:"0" doc:"The default is 1."`
+	Partitions         int    `json:"partitions,omitempty" minimum:"0" maximum:"1024" doc:"The default is 1."`
 	TombstoneRetention string `json:"tombstone_retention,omitempty" example:"24h" doc:"How long compaction keeps a tombstone. The default is 24h."`
 }
 

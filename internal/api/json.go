@@ -25,13 +25,13 @@ func Marshal[T any](body T) ([]byte, error) {
 // [json.Unmarshal] would drop or replace without a word: a field that it does
 // not know, and text that is not Unicode.
 func Unmarshal[T any](body []byte, into T) error {
-	body = TrimMark(body)
-	if !utf8.Valid(body) || hasLoneSurrogate(body) {
-		return errors.New("the text is not valid Unicode; send UTF-8, and give other bytes as key_base64 or value_base64")
+	body, err := Screen(body)
+	if err != nil {
+		return err
 	}
 	decoder := json.NewDecoder(bytes.NewReader(body))
 	decoder.DisallowUnknownFields()
-	err := decoder.Decode(into)
+	err = decoder.Decode(into)
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		field := wrong.Field[strings.LastIndexByte(wrong.Field, '.')+1:]
 		return fmt.Errorf("%s cannot be a JSON %s; keys and values are strings, and /openapi.json has the rest", cmp.Or(field, "the body"), wrong.Value)
@@ -42,26 +42,37 @@ func Unmarshal[T any](body []byte, into T) error {
 	return err
 }
 
-// TrimMark removes the byte-order mark that some editors put before JSON.
-func TrimMark(body []byte) []byte { return bytes.TrimPrefix(body, []byte("\ufeff")) }
+var errNotUnicode = errors.New("the text is not valid Unicode; send UTF-8, and give other bytes as key_base64 or value_base64")
 
+// surrogates matches, after its backslash, a pair of escapes or the start of one
+// that is alone.
 var surrogates = regexp.MustCompile(`(?i)^ud(?:[89ab]..\\ud[c-f]..|[89a-f])`)
 
-// hasLoneSurrogate finds a \u escape that is half of a pair.
-func hasLoneSurrogate(text []byte) bool {
-	for {
-		_, escape, found := bytes.Cut(text, []byte(`\`))
-		if !found || len(escape) == 0 {
-			return false
-		}
-		width := 1
-		if escape[0] == 'u' {
-			matched := len(surrogates.Find(escape))
-			if matched == len("ud8") {
-				return true
-			}
-			width = max(width, matched)
-		}
-		text = escape[width:]
+// Screen returns a JSON body without its byte-order mark. It refuses one that
+// is not Unicode, or has too many items to decode.
+func Screen(body []byte) ([]byte, error) {
+	body = bytes.TrimPrefix(body, []byte("\ufeff"))
+	if !utf8.Valid(body) {
+		return nil, errNotUnicode
 	}
+	items, quoted := 1, false
+	for i := 0; i < len(body); i++ {
+		switch c := body[i]; {
+		case c == '"':
+			quoted = !quoted
+		case c == ',' && !quoted:
+			if items++; items > maxItems {
+				return nil, fmt.Errorf("the JSON has more than %d fields and list items; send less at a time", maxItems)
+			}
+		case c == '\\':
+			width := 1
+			if escape := body[i+1:]; bytes.HasPrefix(escape, []byte("ud")) || bytes.HasPrefix(escape, []byte("uD")) {
+				if width = len(surrogates.Find(escape)); width == len("ud8") {
+					return nil, errNotUnicode
+				}
+			}
+			i += width
+		}
+	}
+	return body, nil
 }

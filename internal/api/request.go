@@ -22,7 +22,9 @@ func CreateOf(opts log.CreateOptions) Create {
 
 // Decode is the reverse of [CreateOf].
 func (c Create) Decode() (opts log.CreateOptions, err error) {
-	opts.Partitions = c.Partitions
+	if opts.Partitions = c.Partitions; c.Partitions < 0 || c.Partitions > maxPartitions {
+		return opts, fmt.Errorf("a table has 1 to %d partitions, not %d", maxPartitions, c.Partitions)
+	}
 	if c.TombstoneRetention == "" {
 		return opts, nil
 	}

@@ -75,13 +75,15 @@ func (s *Server) writeState(ctx context.Context, in *stateWriteInput) (*reply[ap
 		}
 		write.IfVersion = &version
 	}
-	switch c.r.Method {
-	case http.MethodPut:
+	body, err := api.Screen(c.body)
+	switch {
+	case err != nil:
+	case c.r.Method == http.MethodPut:
 		write.Op = statestore.OpSet
-		write.Values, err = jsonl.ParseStateValues(api.TrimMark(c.body))
-	case http.MethodPatch:
+		write.Values, err = jsonl.ParseStateValues(body)
+	case c.r.Method == http.MethodPatch:
 		write.Op = statestore.OpPatch
-		write.Patch, err = jsonl.ParseStatePatch(api.TrimMark(c.body))
+		write.Patch, err = jsonl.ParseStatePatch(body)
 	}
 	if err != nil {
 		return nil, badRequest(fmt.Errorf(`%w; a state looks like {"a":"1"}`, err))
