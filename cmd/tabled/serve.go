@@ -41,6 +41,9 @@ is missing is made.`,
 			if err != nil {
 				return err
 			}
+			if err := refuseEmptyAccess(cmd.Flags()); err != nil {
+				return err
+			}
 			for _, name := range names {
 				tables[name] = tables[name]
 			}

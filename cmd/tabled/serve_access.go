@@ -42,6 +42,17 @@ func (f *accessFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&f.key.File, "https-key", "", "the `FILE` of its key, unless --https-cert holds the key")
 }
 
+// refuseEmptyAccess keeps a shell variable that is not set, as in
+// --write-token "$TOKEN", from turning a protection off.
+func refuseEmptyAccess(flags *pflag.FlagSet) error {
+	for _, name := range []string{"config", "read-token", "read-token-file", "write-token", "write-token-file", "https-cert", "https-key"} {
+		if flag := flags.Lookup(name); flag.Changed && flag.Value.String() == "" {
+			return fmt.Errorf("--%s is empty; give it a value, or drop it", name)
+		}
+	}
+	return nil
+}
+
 // access is accessFlags, checked and with their files read.
 type access struct {
 	address                 *net.TCPAddr

@@ -17,7 +17,7 @@ import (
 	"github.com/tabled/tabled/log"
 )
 
-const configVersion int64 = 1
+const configVersion = "1"
 
 // tableConfig is what the config file says of one table.
 type tableConfig struct {
@@ -36,6 +36,9 @@ type section = map[string]any
 // readServeConfig returns the tables of a config file, and sets from it each
 // flag that is not yet set. With no path, it returns no tables.
 func readServeConfig(path string, flags *pflag.FlagSet) (map[string]tableConfig, error) {
+	if path == "" {
+		return map[string]tableConfig{}, nil
+	}
 	data, err := credential.Source{Name: "--config", File: path}.Bytes()
 	if err != nil {
 		return nil, err
@@ -57,8 +60,12 @@ func parseServeConfig(text string, flags *pflag.FlagSet) (map[string]tableConfig
 		}
 		return nil, err
 	}
-	if version, ok := file["version"]; ok && version != configVersion {
-		return nil, fmt.Errorf("%w: this tabled reads only version = %d", log.ErrFormat, configVersion)
+	if len(file) == 0 {
+		// A file that lost its contents must not pass for one that asks for no token.
+		return nil, errors.New("the file has no settings; restore it, or drop --config")
+	}
+	if version, ok := file["version"]; ok && fmt.Sprint(version) != configVersion {
+		return nil, fmt.Errorf("%w: this tabled reads only version = %s", log.ErrFormat, configVersion)
 	}
 	sections, ok := file["tables"].(section)
 	if !ok && file["tables"] != nil {
@@ -97,9 +104,12 @@ func parseTableConfig(name string, value any) (tableConfig, error) {
 	if err := setFlags(flags, settings, "a table takes log, "+strings.Join(viewSettings, ", ")+" and the flags in `tabled help security`"); err != nil {
 		return tableConfig{}, err
 	}
-	if c.where == "" && (flags.Changed("log") || len(settings) > len(c.view)) {
+	if c.where == "" && flags.Changed("log") {
+		return tableConfig{}, errors.New("log is empty; drop it to use the daemon's")
+	}
+	if c.where == "" && len(settings) > len(c.view) {
 		if c.security.KafkaConfig == "" {
-			return tableConfig{}, errors.New("log is missing or empty; a table with security settings of its own needs a log of its own")
+			return tableConfig{}, errors.New("log is missing; a table with security settings of its own needs a log of its own")
 		}
 		c.where = "kafka://"
 	}

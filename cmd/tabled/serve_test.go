@@ -81,6 +81,17 @@ func serveFlagSet(t *testing.T, args ...string) *pflag.FlagSet {
 	return cmd.Flags()
 }
 
+func TestAnEmptyTokenIsNotNoToken(t *testing.T) {
+	if err := refuseEmptyAccess(serveFlagSet(t)); err != nil {
+		t.Error(err)
+	}
+	for _, flag := range []string{"--write-token", "--read-token-file", "--https-cert", "--config"} {
+		if err := refuseEmptyAccess(serveFlagSet(t, flag, "")); err == nil || !strings.Contains(err.Error(), flag+" is empty") {
+			t.Errorf("%s: %v", flag, err)
+		}
+	}
+}
+
 func TestConfigHoweverItWasSaved(t *testing.T) {
 	const text = `version = 1
 listen = "127.0.0.1:1"
@@ -96,7 +107,7 @@ max-staleness = "1m"
 cache-bytes = 1048576
 `
 	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(text)
-	for _, saved := range []string{text, "\ufeff" + text, strings.ReplaceAll(text, "\n", "\r\n"), strings.ReplaceAll(text, "\n", "\r"), utf16} {
+	for _, saved := range []string{text, "\ufeff" + text, strings.ReplaceAll(text, "\n", "\r\n"), strings.ReplaceAll(text, "\n", "\r"), utf16, strings.Replace(text, "= 1", `= "1"`, 1)} {
 		flags := serveFlagSet(t, "--listen", "127.0.0.1:2")
 		tables, err := readServeConfig(writeTemp(t, saved), flags)
 		if err != nil {
@@ -121,6 +132,7 @@ cache-bytes = 1048576
 func TestConfigRefuses(t *testing.T) {
 	for text, want := range map[string]string{
 		"version = 2\nnovelty = 1":             "only version = 1",
+		"# nothing":                            "no settings",
 		"read_only = true":                     `unknown setting "read_only"`,
 		"config = 'other.toml'":                `unknown setting "config"`,
 		"\nwrite-token = hunter2":              "line 2",
