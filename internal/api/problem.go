@@ -85,7 +85,7 @@ var kinds = []struct {
 
 // Problem is an error as RFC 9457 writes it. As a Go error it has the text of
 // the error that it was made from, and matches the same sentinel.
-type Problem struct {
+type Problem struct { //nolint:errname // the RFC's name, which OpenAPI's schema takes
 	Title  string `json:"title"`
 	Status int    `json:"status"`
 	Code   string `json:"code" doc:"The kind of error, for programs."`

@@ -80,7 +80,7 @@ func TestReadOnlyRefusesEveryWrite(t *testing.T) {
 func TestOnlyNamedTablesAreServed(t *testing.T) {
 	t.Parallel()
 	tables := newCatalog(t, nil)
-	start(t, Config{Catalog: tables}).patch("t", map[string][]byte{"k": nil})
+	start(t, Config{Catalog: tables}).patch(map[string][]byte{"k": nil})
 	d := start(t, Config{Catalog: tables, Tables: []string{"named"}, OnlyNamed: true})
 	reading, writing := d.dataRoutes()
 	bodies := map[string]string{"PATCH /v1/tables/t": `{"rows":[]}`, "POST /v1/tables/t/records": `{"records":[]}`}

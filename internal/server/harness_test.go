@@ -204,7 +204,7 @@ type watcher struct {
 
 func (d *daemon) watch(path string, headers ...string) watcher {
 	d.t.Helper()
-	response, err := d.client.Do(d.request("GET "+path, "", headers...)) //nolint:bodyclose // the cleanup does
+	response, err := d.client.Do(d.request("GET "+path, "", headers...))
 	check(d.t, err)
 	d.t.Cleanup(func() { _ = response.Body.Close() })
 	if response.StatusCode != http.StatusOK || response.Header.Get("Content-Type") != eventsType {

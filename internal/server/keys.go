@@ -14,18 +14,11 @@ import (
 	"github.com/tabled/tabled/table"
 )
 
-// keyParam is a key as one of its two routes gives it.
-type keyParam interface {
-	key(*http.Request) (string, error)
-}
-
-// KeyInPath is a key that ends the path.
+// KeyInPath is a key that ends the path. It may not be empty, so that an unset
+// shell variable touches no row.
 type KeyInPath struct {
 	Key string `path:"key" doc:"Percent-encoded. It may hold slashes."`
 }
-
-// An empty key never gets here, so an unset shell variable touches no row.
-func (k KeyInPath) key(*http.Request) (string, error) { return k.Key, nil }
 
 // KeyInQuery is a key in the query, where no client folds its dots.
 type KeyInQuery struct {
@@ -33,15 +26,20 @@ type KeyInQuery struct {
 	KeyBase64 string `query:"key_base64" doc:"In place of key."`
 }
 
-func (k KeyInQuery) key(r *http.Request) (string, error) {
+// keyOf returns the key of either route. It asks the request, since huma does
+// not tell an empty parameter from a missing one.
+func keyOf(r *http.Request) (string, error) {
+	if key := r.PathValue("key"); key != "" {
+		return key, nil
+	}
 	query := r.URL.Query()
 	if query.Has("key") == query.Has("key_base64") {
 		return "", badRequest(errors.New("give either key or key_base64 in the query"))
 	} else if query.Has("key") {
-		return k.Key, nil
+		return query.Get("key"), nil
 	}
 	// A query turns the plus of standard base64 into a space.
-	key, err := jsonl.DecodeBase64([]byte(strings.ReplaceAll(k.KeyBase64, " ", "+")))
+	key, err := jsonl.DecodeBase64([]byte(strings.ReplaceAll(query.Get("key_base64"), " ", "+")))
 	if err != nil {
 		return "", badRequest(fmt.Errorf("key_base64 %w", err))
 	}
@@ -96,24 +94,24 @@ func (s *Server) routeKeys() {
 	inPath := func(rt route) route { rt.path = tablePath + "/keys/{key}"; return rt }
 	inQuery := func(rt route) route { rt.id, rt.path = rt.id+"-by-query", tablePath+"/key"; return rt }
 	handle(s, inPath(get), func(ctx context.Context, in *getInPath) (*huma.StreamResponse, error) {
-		return s.getKey(ctx, in.GetParams, in)
+		return s.getKey(ctx, in.GetParams)
 	})
 	handle(s, inQuery(get), func(ctx context.Context, in *getInQuery) (*huma.StreamResponse, error) {
-		return s.getKey(ctx, in.GetParams, in)
+		return s.getKey(ctx, in.GetParams)
 	})
 	for _, rt := range []route{put, remove} {
 		handle(s, inPath(rt), func(ctx context.Context, in *writeInPath) (*reply[api.Written], error) {
-			return s.writeKey(ctx, in.WriteParams, in)
+			return s.writeKey(ctx, in.WriteParams)
 		})
 		handle(s, inQuery(rt), func(ctx context.Context, in *writeInQuery) (*reply[api.Written], error) {
-			return s.writeKey(ctx, in.WriteParams, in)
+			return s.writeKey(ctx, in.WriteParams)
 		})
 	}
 }
 
-func (s *Server) getKey(ctx context.Context, p GetParams, k keyParam) (*huma.StreamResponse, error) {
+func (s *Server) getKey(ctx context.Context, p GetParams) (*huma.StreamResponse, error) {
 	c := callOf(ctx)
-	key, err := k.key(c.r)
+	key, err := keyOf(c.r)
 	if err != nil {
 		return nil, err
 	}
@@ -142,9 +140,9 @@ func (s *Server) getKey(ctx context.Context, p GetParams, k keyParam) (*huma.Str
 	return written(bytesType, row.Value), nil
 }
 
-func (s *Server) writeKey(ctx context.Context, p WriteParams, k keyParam) (*reply[api.Written], error) {
+func (s *Server) writeKey(ctx context.Context, p WriteParams) (*reply[api.Written], error) {
 	c := callOf(ctx)
-	key, err := k.key(c.r)
+	key, err := keyOf(c.r)
 	if err != nil {
 		return nil, err
 	}

@@ -94,7 +94,7 @@ func TestSlowRequestsAreDropped(t *testing.T) {
 func TestRequestsAndWatchersHaveSeparateLimits(t *testing.T) {
 	t.Parallel()
 	tables := newCatalog(t, nil)
-	start(t, Config{Catalog: tables}).patch("t", map[string][]byte{"a": nil})
+	start(t, Config{Catalog: tables}).patch(map[string][]byte{"a": nil})
 	d := start(t, Config{Catalog: tables}, func(l *limits) { l.requests, l.watchers = 1, 1 })
 	w := d.watch("/v1/tables/t/watch")
 	d.do("GET /v1/tables/t/watch", "").fails(429, "busy", "1 watchers")

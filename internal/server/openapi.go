@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"reflect"
 	"strconv"
@@ -41,7 +40,7 @@ func init() {
 }
 
 func newAPI(mux *http.ServeMux, version string) huma.API {
-	schemas := huma.NewMapRegistry("#/components/schemas/", huma.DefaultSchemaNamer)
+	schemas := huma.NewMapRegistry("#/components/schemas/", schemaName)
 	schemas.RegisterTypeAlias(reflect.TypeFor[api.Nullable](), reflect.TypeFor[*string]())
 	return humago.New(greedyMux{mux}, huma.Config{
 		OpenAPI: &huma.OpenAPI{
@@ -56,13 +55,22 @@ func newAPI(mux *http.ServeMux, version string) huma.API {
 			},
 		},
 		Formats: map[string]huma.Format{jsonType: {
-			Marshal:   func(w io.Writer, body any) error { return writeJSON(w, body) },
+			Marshal:   writeJSON[any],
 			Unmarshal: api.Unmarshal[any],
 		}, "json": { // for application/problem+json
-			Marshal: func(w io.Writer, body any) error { return writeJSON(w, body) },
+			Marshal: writeJSON[any],
 		}},
 		DefaultFormat: jsonType,
 	})
+}
+
+// schemaName adds the package to the names that say too little without it.
+func schemaName(t reflect.Type, hint string) string {
+	name := huma.DefaultSchemaNamer(t, hint)
+	if strings.HasPrefix(strings.TrimPrefix(t.String(), "*"), "doctor.") {
+		return "Doctor" + name
+	}
+	return name
 }
 
 // greedyMux lets a key or a component be the whole rest of a path, which OpenAPI

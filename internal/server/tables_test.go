@@ -41,12 +41,13 @@ func TestCreateListCompactAndExamine(t *testing.T) {
 	}
 }
 
-func (d *daemon) patch(name string, rows map[string][]byte) {
+// patch sets rows of the table t, and waits until reads see them.
+func (d *daemon) patch(rows map[string][]byte) {
 	d.t.Helper()
 	body, err := api.Marshal(api.PatchOf(table.Patch[[]byte]{Set: rows}, nil))
 	check(d.t, err)
-	position := d.do("PATCH /v1/tables/"+name, string(body)).is(200).position()
-	d.do("GET /v1/tables/"+name+"?wait=1m&at_least="+position, "").is(200)
+	position := d.do("PATCH /v1/tables/t", string(body)).is(200).position()
+	d.do("GET /v1/tables/t?wait=1m&at_least="+position, "").is(200)
 }
 
 func keysOf(t *testing.T, page api.Page) (keys []string) {
@@ -66,7 +67,7 @@ func TestPagesGiveEachKeyOnce(t *testing.T) {
 	for _, key := range all {
 		rows[key] = []byte("0123456789")
 	}
-	d.patch("t", rows)
+	d.patch(rows)
 	for query, want := range map[string][]string{"": all, "prefix=a": all[2:6], "prefix=%FF": all[7:], "from=a%00&to=b": all[3:6], "prefix=c": nil} {
 		for _, limit := range []int{1, 2, 1000} {
 			for _, reverse := range []bool{false, true} {
@@ -92,7 +93,7 @@ func TestPagesGiveEachKeyOnce(t *testing.T) {
 func TestPatchAndGetMany(t *testing.T) {
 	t.Parallel()
 	d := start(t, Config{}, func(l *limits) { l.getManyBytes = 100 })
-	d.patch("t", map[string][]byte{"a": {}, "b": {1}, "\xff": {0xfe}, "large": make([]byte, 101)})
+	d.patch(map[string][]byte{"a": {}, "b": {1}, "\xff": {0xfe}, "large": make([]byte, 101)})
 	const patch = `{"rows":[{"key":"b","value":null},{"key":"c","value":"\ud83d\ude00 \\ud800"}],"conditions":[{"key":"c","version":"absent"}]}`
 	d.do("PATCH /v1/tables/t", patch).is(200)
 	d.do("PATCH /v1/tables/t", patch).fails(412, "conflict", `"c"`)
@@ -142,7 +143,7 @@ func (damagedReader) Scan(context.Context, table.Range) iter.Seq2[table.Row[[]by
 func TestABrokenExportCannotPassForWhole(t *testing.T) {
 	t.Parallel()
 	d := start(t, Config{Catalog: damaged{newCatalog(t, nil)}})
-	d.patch("t", map[string][]byte{"a": nil})
+	d.patch(map[string][]byte{"a": nil})
 	d.do("GET /v1/tables/t/rows", "").fails(500, "corrupt", "")
 	response, err := d.client.Do(d.request("GET /v1/tables/t/export", ""))
 	check(t, err)

@@ -9,7 +9,7 @@ import (
 func TestWatchResumesByLastEventID(t *testing.T) {
 	t.Parallel()
 	d := start(t, Config{}, func(l *limits) { l.heartbeat = time.Millisecond })
-	d.patch("t", map[string][]byte{"a1": []byte("x\n\ndata: y"), "b": nil})
+	d.patch(map[string][]byte{"a1": []byte("x\n\ndata: y"), "b": nil})
 	w := d.watch("/v1/tables/t/watch?prefix=a")
 	if row := w.expect("row", `{"key":"a1","value":"x\n\ndata: y"}`); row["id"] != "" {
 		t.Errorf("a watch could resume in the middle of the rows: %v", row)
@@ -37,7 +37,7 @@ func TestWatchResumesByLastEventID(t *testing.T) {
 func TestAWatchThatCannotResumeHasAnErrorStatus(t *testing.T) {
 	t.Parallel()
 	d := start(t, Config{}, func(l *limits) { l.heartbeat = time.Hour })
-	d.patch("t", map[string][]byte{"a": nil})
+	d.patch(map[string][]byte{"a": nil})
 	other := d.do("PUT /v1/tables/other/keys/a", "").position()
 	d.do("GET /v1/tables/t/watch", "", "Last-Event-ID: "+other).fails(410, "stale", "")
 }
@@ -45,7 +45,7 @@ func TestAWatchThatCannotResumeHasAnErrorStatus(t *testing.T) {
 func TestShutdownEndsWatchesWithAnError(t *testing.T) {
 	t.Parallel()
 	d := start(t, Config{}, func(l *limits) { l.drain = time.Hour })
-	d.patch("t", map[string][]byte{"a": nil})
+	d.patch(map[string][]byte{"a": nil})
 	w := d.watch("/v1/tables/t/watch?changes_only=true")
 	w.expect("caught_up", "")
 	check(t, d.stop())
