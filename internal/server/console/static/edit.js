@@ -25,6 +25,7 @@ export function putKey(table, row, done) {
     action: "Put",
     async submit() {
       const bytes = key.bytes();
+      if (!row && bytes.length === 0 && !key.base64.checked) throw new Error('Type a key. For the empty key, tick "Key is base64".');
       done(asDatum(bytes), await write("PUT", table, bytes, value.bytes()));
     },
   });
@@ -56,7 +57,7 @@ function field(name, input, data) {
       throw new Error(`The ${name.toLowerCase()} is not base64. Correct it, or clear its box to store it as text.`);
     }
   }
-  return { label: el("label", {}, name, input), option: el("label", {}, base64, `${name} is base64`), bytes };
+  return { label: el("label", {}, name, input), option: el("label", {}, base64, `${name} is base64`), base64, bytes };
 }
 
 function asDatum(bytes) {

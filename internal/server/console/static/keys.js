@@ -21,7 +21,7 @@ export function keyBrowser(table, signal) {
   let written; // the position of our last write, which binds our reads until one has seen it
   let writable = false;
 
-  const search = el("input", { id: "prefix", type: "search", placeholder: "Key prefix   /", "aria-label": "Key prefix", spellcheck: "false", oninput: () => turnTo([undefined]) });
+  const search = el("input", { id: "prefix", type: "search", placeholder: "Prefix (press /)", "aria-label": "Key prefix", spellcheck: "false", oninput: () => turnTo([undefined]) });
   const add = button("put", "Put key", () => putKey(table, null, wrote), "primary");
   const list = picker("keys", "Keys", (item) => choose(item.key, item.row));
   const summary = el("span.muted", { id: "summary" });

@@ -2,9 +2,11 @@
 
 import { get, latest } from "./api.js";
 import { card, el, facts, picker, problem, redrawer, setText } from "./dom.js";
-import { block, line } from "./format.js";
+import { block, bytesOf, identity, line } from "./format.js";
 
 const scopes = { cluster: "Cluster scope", local: "Local scope" };
+
+const escaped = (name) => Array.from(bytesOf(name), (byte) => `%${byte.toString(16).padStart(2, "0")}`).join("");
 
 export function statePage(signal) {
   const failure = problem();
@@ -16,7 +18,7 @@ export function statePage(signal) {
   async function load() {
     const request = nextRequest();
     try {
-      draw({ ...chosen, ...await get(`state/${chosen.scope}/${encodeURIComponent(chosen.component)}`, {}, request) });
+      draw({ ...chosen, ...await get(`state/${chosen.scope}/${escaped(chosen.component)}`, {}, request) });
       setText(failure, "");
     } catch (error) {
       if (request.aborted) return;
@@ -51,16 +53,17 @@ function oneAtATime(work) {
 }
 
 function components(scope, signal, onpick) {
-  const list = picker(`components-${scope}`, scopes[scope], (item) => onpick(item.id));
+  const list = picker(`components-${scope}`, scopes[scope], (item) => onpick(item.name));
   const hint = el("p.hint", {}, "Loading…");
   let listed;
   const refresh = oneAtATime(async () => {
     try {
-      const { components: names } = await get(`state/${scope}`, {}, signal);
+      const body = await get(`state/${scope}`, {}, signal);
+      const names = [...body.components.map((text) => ({ text })), ...(body.components_base64 ?? []).map((base64) => ({ base64 }))];
       setText(hint, names.length ? "" : `No components. Try: tabled state set demo '{"cursor":"17"}' --scope ${scope}`);
       if (JSON.stringify(names) === listed) return;
       listed = JSON.stringify(names);
-      list.show(names.map((id) => ({ id, cells: el("span.key", {}, line({ text: id })) })));
+      list.show(names.map((name) => ({ id: identity(name), name, cells: el("span.key", {}, line(name)) })));
     } catch (error) {
       setText(hint, error.message);
     }
@@ -75,7 +78,7 @@ function describe(data) {
     ...Object.entries(data.state_base64 ?? {}).map(([key, value]) => [{ base64: key }, { base64: value }]),
   ];
   return [
-    el("div.bar", {}, el("h2.key", {}, line({ text: data.component })), el("span.badge", {}, data.version < 0 ? "not set" : `version ${data.version}`)),
+    el("div.bar", {}, el("h2.key", {}, line(data.component)), el("span.badge", {}, data.version < 0 ? "not set" : `version ${data.version}`)),
     entries.length ? facts(entries.map(([key, value]) => [line(key), el("pre", {}, block(value))])) : el("p.hint", {}, "No entries."),
   ];
 }

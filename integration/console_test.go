@@ -1,0 +1,286 @@
+package integration
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
+)
+
+// consoleDaemon starts a daemon, and returns the command that speaks to it.
+func consoleDaemon(t *testing.T, flags ...string) (url string, tabled cli) {
+	t.Helper()
+	url = startDaemon(t, flags...)
+	return url, cli{t: t, flags: []string{"--log", url}}
+}
+
+func TestConsolePutsReadsAndWatches(t *testing.T) {
+	t.Parallel()
+	for name, direct := range map[string]func(*testing.T) cli{
+		"embedded": func(t *testing.T) cli { return cli{t: t, flags: []string{"--log", t.TempDir()}} },
+		"kafka":    func(t *testing.T) cli { return kafkaCLI(t, sharedKafka(t).Brokers()...) },
+		"pulsar":   func(t *testing.T) cli { return pulsarCLI(t, sharedPulsar(t)) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			backend, topic := direct(t), topicName(t)
+			backend.run(0, "create", topic, "--partitions", "2")
+			url, tabled := consoleDaemon(t, append(backend.flags, topic)...)
+			b := openConsole(t, url)
+			b.shows("#tables", topic, "ready")
+			b.activate("#tables a")
+			b.shows("#partitions", "Partition 0", "Partition 1")
+			b.shows("#watch-state", "watching")
+
+			b.put("user/42", "alice")
+			b.shows("#value", "alice")
+			b.shows("#keys", "user/42")
+			b.shows("#changes", "putuser/42alice")
+			b.shows("#rows", "1")
+			tabled.prints("alice\n", "get", topic, "user/42")
+
+			tabled.write("put", topic, "user/42", "bob")
+			b.shows("#changes li", "putuser/42bob")
+			b.shows("#value", "bob")
+
+			b.activate("#delete")
+			b.confirm()
+			b.shows("#changes li", "deleteuser/42")
+			b.shows("#detail", "absent")
+			b.shows("#summary", "No keys")
+			tabled.run(1, "get", topic, "user/42")
+		})
+	}
+}
+
+func TestConsoleBegins(t *testing.T) {
+	t.Parallel()
+	url, tabled := consoleDaemon(t)
+	b := openConsole(t, url)
+	b.shows("#welcome", "No tables yet", "curl -X PUT -d alice "+url+"/v1/tables/users/keys/42")
+	b.screenshot("empty", 1280)
+
+	const background = `getComputedStyle(document.body).backgroundColor`
+	b.prefer("light")
+	light := b.eval(background)
+	b.prefer("dark")
+	b.until(background + " !== " + jsString(light))
+	b.activate("#theme")
+	b.do(chromedp.Reload())
+	b.shows("#theme", "light")
+	b.until(background + " === " + jsString(light))
+
+	b.shows("#welcome pre")
+	cli{t: t}.write(strings.Fields(b.eval(element("#welcome pre") + ".textContent"))[1:]...)
+	b.shows("#tables", "users")
+
+	b.activate("#create")
+	b.press("users", kb.Enter)
+	b.shows("dialog .problem", "exists")
+	b.press("2", kb.Enter)
+	b.shows("h1", "users2")
+	tabled.prints("users\nusers2\n", "tables")
+
+	b.eval(`location.hash = "#/tables/missing"`)
+	b.shows("main .problem", "missing")
+	b.lacks("#keys")
+}
+
+func TestConsoleBrowsesKeys(t *testing.T) {
+	t.Parallel()
+	url, tabled := consoleDaemon(t)
+	var rows strings.Builder
+	for i := range 120 {
+		fmt.Fprintf(&rows, `{"key":"k%03d","value":"v%03d"}`+"\n", i, i)
+	}
+	tabled.withInput(rows.String()).write("import", "t", "-")
+	b := openConsole(t, url+"/#/tables/t")
+
+	b.shows("#keys", "k000", "k049")
+	b.activate("#next")
+	b.shows("#keys > :first-child", "k050")
+	b.press(kb.Enter)
+	b.shows("#keys > :last-child", "k119")
+	b.activate("#previous")
+	b.shows("#keys > :first-child", "k050")
+
+	b.press("/", "k11")
+	b.shows("#keys > :first-child", "k110")
+	b.tabTo("#keys > *")
+	b.press(kb.ArrowDown, kb.ArrowDown)
+	b.shows("#detail", "v112", "Version0:112")
+
+	// A change redraws the list, and must leave the keyboard where it was.
+	tabled.write("put", "t", "k111", "new")
+	b.shows("#keys", "k111new")
+	b.press(kb.ArrowUp)
+	b.shows("#value", "new")
+
+	b.activate("#put")
+	b.press(kb.Enter)
+	b.shows("dialog .problem", "Type a key")
+	b.press(kb.Escape)
+	b.lacks("dialog")
+	tabled.prints("120\n", "count", "t")
+}
+
+func TestConsoleShowsValuesExactlyAndAsText(t *testing.T) {
+	t.Parallel()
+	url, tabled := consoleDaemon(t)
+	const markup = `<img src=x><b>bold</b>`
+	b := openConsole(t, url+"/#/tables/t")
+	tabled.run(0, "create", "t")
+	b.shows("#watch-state", "watching")
+	tabled.withInput(`{"key":"","value":""}
+{"key":"..","value":"{\"id\":12345678901234567890,\"1\":[ ],\"id\":\"a\\\",{\"}"}
+{"key":"`+markup+`","value":"`+markup+`"}
+{"key":"a\nb","value":"1\r\n2\u202e"}
+{"key_base64":"/+8=","value_base64":"AP8="}
+`).write("import", "t", "-")
+	before, _ := tabled.run(0, "export", "t")
+
+	b.shows("#changes", markup+markup, "ff ef")
+	b.shows("#keys", markup+markup, `a\nb`, "ff ef")
+	for i, want := range []string{
+		"empty",
+		"{\n  \"id\": 12345678901234567890,\n  \"1\": [],\n  \"id\": \"a\\\",{\"\n}",
+		markup,
+		"1\\r\n2\\u{202e}",
+		"bytes\n00 ff",
+	} {
+		b.tabTo("#keys > *")
+		b.press(kb.Home, strings.Repeat(kb.ArrowDown, i))
+		b.until(element("#value") + "?.textContent === " + jsString(want))
+		b.lacks("main img, main b")
+		b.activate("#edit")
+		b.confirm()
+		b.shows("#detail", fmt.Sprintf("Version0:%d", 5+i))
+	}
+	b.screenshot("bytes", 1280)
+	tabled.prints(before, "export", "t") // an edit that types nothing changes no byte
+
+	tabled.run(0, "state", "set", markup, `{"cursor":"`+markup+`"}`)
+	tabled.run(0, "state", "set", "cache", `{"warm":"yes"}`, "--scope", "local")
+	b.activate("#nav-state")
+	b.activate("#components-cluster > *")
+	b.shows("#detail", markup+"version 0cursor"+markup)
+	b.lacks("main img, main b")
+	b.activate("#components-local > *")
+	b.shows("#detail", "warmyes")
+	tabled.run(0, "state", "patch", "cache", `{"warm":"no"}`, "--scope", "local")
+	b.shows("#detail", "version 1warmno")
+	b.screenshot("state", 1280)
+}
+
+func TestConsoleAsksForAToken(t *testing.T) {
+	t.Parallel()
+	const reader, writer = "reader-0123456789abcdef", "writer-0123456789abcdef"
+	url, tabled := consoleDaemon(t, "--read-token", reader, "--write-token", writer)
+	tabled.write("put", "users", "42", "alice", "--token", writer)
+	b := openConsole(t, url+"/#/tables/users")
+
+	b.tabTo("#token")
+	b.press("wrong", kb.Enter)
+	b.shows("main .problem", "does not know")
+	b.screenshot("token", 1280)
+	b.press(reader, kb.Enter)
+	b.activate("#keys > *")
+	b.shows("#value", "alice")
+	b.shows("#read-only")
+	b.shows("#watch-state", "watching")
+	b.lacks("#put")
+	b.lacks("#edit, #delete")
+
+	b.activate("#sign-out")
+	b.tabTo("#token")
+	b.press(writer, kb.Enter)
+	b.put("7", "bob")
+	b.shows("#value", "bob")
+	b.lacks("#read-only")
+}
+
+func TestConsoleResumesAfterARestart(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	direct := cli{t: t, flags: []string{"--log", dir}}
+	direct.write("put", "t", "a", "1")
+	first := launchDaemon(t, nil, "serve", "--listen", "127.0.0.1:0", "--log", dir)
+	b := openConsole(t, first.url+"/#/tables/t")
+	b.shows("#watch-state", "watching")
+
+	b.must(first.stop())
+	b.shows("#offline", "out of date")
+	b.shows("#watch-state", "reconnecting")
+	direct.write("put", "t", "missed", "2")
+	launchDaemon(t, nil, "serve", "--listen", strings.TrimPrefix(first.url, "http://"), "--log", dir)
+	b.shows("#changes", "putmissed2")
+	b.shows("#keys", "missed")
+	b.lacks("#offline")
+}
+
+// A real load is over too soon to be seen for certain, so the page is given the status of one.
+func TestConsoleShowsALoad(t *testing.T) {
+	t.Parallel()
+	url, _ := consoleDaemon(t)
+	b := openConsole(t, url)
+	b.eval(`window.fetch = async () => Response.json({version: "", tables: [{name: "big", status: {
+		state: "loading", progress: 0.625, rows: 0, records: window.records = (window.records ?? 0) + 5000,
+		partitions: [{partition: 0, next: "250", end: "1000", lag: 750, progress: 0.25}, {partition: 1, next: "9", end: "9", lag: 0, progress: 1}]}}]})`)
+	b.shows("#tables", "loading 62%")
+	b.activate("#tables a")
+	b.shows("#partitions", "25%, 750 behind", "at 9")
+	b.shows("#lag", "750")
+	b.shows("#rows", "–")
+	b.lacks("#keys")
+	b.until(element(".rate polyline") + ".points.length > 1")
+	b.screenshot("loading", 1280)
+}
+
+// TestConsoleScreenshot makes docs/console.png, after a minute of writes to fill the plots.
+func TestConsoleScreenshot(t *testing.T) {
+	if os.Getenv("TABLED_SCREENSHOTS") == "" {
+		t.Skip("set TABLED_SCREENSHOTS to a directory")
+	}
+	t.Parallel()
+	url, tabled := consoleDaemon(t)
+	orders := func(from, n int) cli {
+		var rows strings.Builder
+		for i := from; i < from+n; i++ {
+			order := fmt.Sprintf(`{"status":%q,"total":%d.%02d,"currency":"EUR","items":[{"sku":"A-%d","quantity":%d}],"gift":%t}`,
+				[]string{"paid", "packed", "shipped"}[i*i%7%3], 10+i*37%190, i*13%100, 100+i*7%900, 1+i%3, i%5 == 0)
+			fmt.Fprintf(&rows, `{"key":"order/%d","value":%q}`+"\n", 10000+i, order)
+		}
+		return tabled.withInput(rows.String())
+	}
+	tabled.run(0, "create", "orders", "--partitions", "4")
+	orders(0, 48000).write("import", "orders", "-")
+	tabled.write("put", "users", "42", "alice")
+	b := openConsole(t, url+"/#/tables/orders")
+	b.shows("#keys", "order/10000")
+	b.press("/", "order/104")
+	b.shows("#keys > :first-child", "order/10400")
+	b.tabTo("#keys > *")
+	b.press(kb.ArrowDown, kb.ArrowDown)
+	for i, start := 0, time.Now(); time.Since(start) < time.Minute; i++ {
+		orders(47000+i*20, 40+i%50).write("import", "orders", "-")
+		time.Sleep(100 * time.Millisecond)
+	}
+	tabled.write("delete", "orders", "order/31007")
+	orders(52000, 2).write("import", "orders", "-")
+	b.shows("#changes", "order/62001")
+	for _, scheme := range []string{"dark", "light"} {
+		b.prefer(scheme)
+		b.screenshot("console-"+scheme, 1280)
+	}
+	b.activate("#edit")
+	b.screenshot("edit", 1280)
+	b.press(kb.Escape)
+	b.screenshot("narrow", 400)
+	b.activate("#nav-tables")
+	b.shows("#tables")
+	b.screenshot("tables", 1280)
+}
