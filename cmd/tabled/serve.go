@@ -45,7 +45,9 @@ is missing is made.`,
 				return err
 			}
 			for _, name := range names {
-				tables[name] = tables[name]
+				if _, configured := tables[name]; !configured {
+					tables[name] = tableConfig{}
+				}
 			}
 			return a.serve(cmd.Context(), f, cmd.Flags().Changed("log"), tables)
 		},
