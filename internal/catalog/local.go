@@ -148,7 +148,7 @@ func (l *Local) Compact(ctx context.Context, name string) error {
 		l.countCompaction(name, time.Since(start), err)
 		return err
 	}
-	return fmt.Errorf("%q cannot be compacted on demand: %s", name, l.backend.CompactAdvice(name))
+	return fmt.Errorf("%w: %q cannot be compacted on demand: %s", errors.ErrUnsupported, name, l.backend.CompactAdvice(name))
 }
 
 // Close implements [Catalog]. It interrupts what is being opened, and may be

@@ -209,9 +209,7 @@ func TestNotReadyNeverLooksAbsent(t *testing.T) {
 	if status := parse[table.Status](d.do("GET /v1/tables/slow", "").is(200)); status.State != table.StateLoading {
 		t.Errorf("status = %+v", status)
 	}
-	if problem := parse[api.Problem](d.do("POST /v1/tables/slow/compact", "")); !strings.Contains(problem.Detail, "ask the broker") {
-		t.Errorf("compact = %+v", problem)
-	}
+	d.do("POST /v1/tables/slow/compact", "").fails(501, "unsupported", "ask the broker")
 	d.do("GET /healthz", "").gives("ok\n")
 	d.do("GET /readyz", "").fails(503, "not_ready", "late, slow")
 
