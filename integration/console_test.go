@@ -163,6 +163,14 @@ func TestConsoleShowsValuesExactlyAndAsText(t *testing.T) {
 	b.screenshot("bytes", 1280)
 	tabled.prints(before, "export", "t") // an edit that types nothing changes no byte
 
+	b.activate("#pause")
+	b.eval(`fetch("v1/tables/t/records", {method: "POST", body: JSON.stringify({records: [
+		{key_base64: "/+8=", value: "\0".repeat(70000), headers: [{key: "trace", value: ` + jsString(markup) + `}]}]})})`)
+	b.shows("#detail", "trace: "+markup, "68 KiB", "The rest is not shown")
+	b.until("!" + element("#changes") + `.textContent.includes("u{0}")`)
+	b.press(kb.Enter)
+	b.shows("#changes li", `\u{0}`)
+
 	tabled.run(0, "state", "set", markup, `{"cursor":"`+markup+`"}`)
 	tabled.run(0, "state", "set", "cache", `{"warm":"yes"}`, "--scope", "local")
 	b.activate("#nav-state")
@@ -238,6 +246,11 @@ func TestConsoleShowsALoad(t *testing.T) {
 	b.lacks("#keys")
 	b.until(element(".rate polyline") + ".points.length > 1")
 	b.screenshot("loading", 1280)
+
+	b.eval(`window.fetch = async () => Response.json({version: "", tables: [{name: "big", status: {
+		state: "failed", error: "the log is closed", records: 0, partitions: [{partition: 0, next: "9", end: "9", lag: 0, progress: 1}]}}]})`)
+	b.shows("main .problem", "the log is closed")
+	b.shows("#lag", "–")
 }
 
 // TestConsoleScreenshot makes docs/console.png, after a minute of writes to fill the plots.

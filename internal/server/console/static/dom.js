@@ -14,7 +14,11 @@ export function el(selector, attributes = {}, ...children) {
 }
 
 export function fill(node, ...children) {
-  node.replaceChildren(...children.flat(Infinity).filter((child) => child !== false && child != null));
+  node.replaceChildren();
+  // One at a time: a large value has more parts than a call may have arguments.
+  for (const child of children.flat(Infinity)) {
+    if (child !== false && child != null) node.append(child);
+  }
   return node;
 }
 

@@ -25,12 +25,12 @@ export const bytesOf = ({ text, base64 }) => (text == null ? fromBase64(base64) 
 export const identity = (key) => toBase64(bytesOf(key));
 
 // Characters that would hide, or reorder their neighbours. Joiners are part of ordinary text.
-const unseen = /((?![\u200c\u200d])[\p{Cc}\p{Cf}\u2028\u2029])/u;
+const unseen = /((?:(?![\u200c\u200d])[\p{Cc}\p{Cf}\u2028\u2029])+)/u;
 const escapes = { "\n": "\\n", "\r": "\\r", "\t": "\\t" };
 
 function visible(text, keep = "") {
-  return text.split(unseen).map((part, i) =>
-    (i % 2 === 0 || keep.includes(part) ? part : el("span.escape", {}, escapes[part] ?? `\\u{${part.codePointAt(0).toString(16)}}`)));
+  const escape = (c) => (keep.includes(c) ? c : escapes[c] ?? `\\u{${c.codePointAt(0).toString(16)}}`);
+  return text.split(unseen).map((part, i) => (i % 2 === 0 ? part : el("span.escape", {}, Array.from(part, escape).join(""))));
 }
 
 const note = (text) => el("span.note", {}, text);

@@ -19,7 +19,8 @@ export function record(tables) {
     if (samples.at(-1)?.loading !== loading || samples.at(-1).records > status.records) samples = [];
     const last = samples.at(-1);
     const rate = last ? (status.records - last.records) * 1000 / Math.max(time - last.time, 1) : null;
-    const lag = status.partitions.reduce((sum, partition) => sum + partition.lag, 0);
+    // A view that has lost its log does not know where that ends.
+    const lag = loading || status.state === "ready" ? status.partitions.reduce((sum, partition) => sum + partition.lag, 0) : null;
     histories.set(name, [...samples, { time, loading, records: status.records, rate, lag }]);
   }
 }

@@ -60,7 +60,7 @@ function components(scope, signal, onpick) {
     try {
       const body = await get(`state/${scope}`, {}, signal);
       const names = [...body.components.map((text) => ({ text })), ...(body.components_base64 ?? []).map((base64) => ({ base64 }))];
-      setText(hint, names.length ? "" : `No components. Try: tabled state set demo '{"cursor":"17"}' --scope ${scope}`);
+      setText(hint, names.length ? "" : 'No components. "tabled state set" makes one.');
       if (JSON.stringify(names) === listed) return;
       listed = JSON.stringify(names);
       list.show(names.map((name) => ({ id: identity(name), name, cells: el("span.key", {}, line(name)) })));
