@@ -84,7 +84,7 @@ func (a *app) serve(ctx context.Context, f serveFlags, hasLog bool, tables map[s
 	if err != nil {
 		return err
 	}
-	served, err := a.openServed(ctx, hasLog, tables, logger)
+	served, err := a.openServed(hasLog, tables, logger)
 	if err != nil {
 		return err
 	}

@@ -28,7 +28,7 @@ type served struct {
 
 // openServed sets a.catalog. It takes each directory for this process, and
 // touches no broker.
-func (a *app) openServed(ctx context.Context, hasLog bool, tables map[string]tableConfig, logger *slog.Logger) (s served, err error) {
+func (a *app) openServed(hasLog bool, tables map[string]tableConfig, logger *slog.Logger) (s served, err error) {
 	if !hasLog {
 		if a.where, err = backend.Default(a.security); err != nil {
 			return served{}, err
@@ -50,7 +50,7 @@ func (a *app) openServed(ctx context.Context, hasLog bool, tables map[string]tab
 	}
 
 	routed := catalog.Routed{ByName: map[string]catalog.Catalog{}}
-	if routed.Main, err = openOwned(ctx, a.where, a.state.localDir, opts, a.security); err != nil {
+	if routed.Main, err = openOwned(a.where, a.state.localDir, opts, a.security); err != nil {
 		return served{}, err
 	}
 	a.catalog = routed
@@ -73,7 +73,7 @@ func (a *app) openServed(ctx context.Context, hasLog bool, tables map[string]tab
 		if home == nil {
 			own := opts
 			own.Views.StartOffline = opts.Tables[name].StartOffline
-			if home, err = openOwned(ctx, c.where, "", own, c.security); err != nil {
+			if home, err = openOwned(c.where, "", own, c.security); err != nil {
 				return served{}, fmt.Errorf("[tables.%s]: %w", name, err)
 			}
 		}
@@ -97,18 +97,14 @@ func (c tableConfig) options(daemon table.Options) (table.Options, error) {
 	return opts, err
 }
 
-// openOwned is [backend.Open], but locks a directory at once, so that commands
-// go through the daemon from the start.
-func openOwned(ctx context.Context, where, localState string, opts catalog.Options, security backend.Security) (catalog.Catalog, error) {
-	tables, err := backend.Open(where, localState, opts, security)
+// openOwned locks a directory at once, so that commands go through the daemon
+// from the start, and removes the note of a daemon that was killed.
+func openOwned(where, localState string, opts catalog.Options, security backend.Security) (catalog.Catalog, error) {
+	tables, err := backend.Own(where, localState, opts, security)
 	if err != nil || isURL(where) {
 		return tables, err
 	}
-	// A directory is locked at its first use, even by one that is refused.
-	if err = tables.Create(ctx, "none", log.CreateOptions{Partitions: -1}); !errors.Is(err, log.ErrLocked) {
-		err = daemonfile.Remove(where) // that of a daemon that was killed
-	}
-	if err != nil {
+	if err := daemonfile.Remove(where); err != nil {
 		return nil, errors.Join(err, tables.Close())
 	}
 	return tables, nil

@@ -66,12 +66,12 @@ type Local struct {
 	mu          sync.Mutex // never held while waiting
 	tempDir     string
 	slots       map[string]*slot
-	compactions map[string]Compactions
+	compactions map[string]LogStats
 }
 
 // NewLocal returns the catalog of a backend, which it then owns.
 func NewLocal(backend Backend, opts Options) *Local {
-	l := &Local{backend: backend, opts: opts, slots: map[string]*slot{}, compactions: map[string]Compactions{}}
+	l := &Local{backend: backend, opts: opts, slots: map[string]*slot{}, compactions: map[string]LogStats{}}
 	l.life, l.end = context.WithCancel(context.Background())
 	l.close = sync.OnceValue(l.release)
 	l.states = map[statestore.Scope]*states{statestore.Cluster: newStates(l, statestore.Cluster, opts.StateTable)}

@@ -28,7 +28,8 @@ var (
 	sourcesDesc   = tableDesc("keys_with_two_sources", "Keys that the view's promises do not cover.")
 	warningsDesc  = tableDesc("warnings", "Settings of the log that endanger the table.")
 
-	compactionsDesc = tableDesc("compactions_total", "Compactions that were asked of this daemon.", "outcome")
+	compactionsDesc = tableDesc("compactions_total", "Compactions of an embedded log's partitions, or those asked of a broker through this daemon.", "outcome")
+	logBytesDesc    = tableDesc("log_bytes", "Size of an embedded log.")
 	compactingDesc  = tableDesc("compaction_seconds_total", "Time that they took.")
 )
 
@@ -46,11 +47,14 @@ func (c tableCollector) Collect(out chan<- prometheus.Metric) {
 	for name, status := range statuses {
 		collectStatus(out, name, status)
 	}
-	if counter, ok := c.tables.(catalog.CompactionCounter); ok {
-		for name, sums := range counter.Compactions() {
-			out <- prometheus.MustNewConstMetric(compactionsDesc, prometheus.CounterValue, float64(sums.Done), name, "done")
-			out <- prometheus.MustNewConstMetric(compactionsDesc, prometheus.CounterValue, float64(sums.Failed), name, "failed")
-			out <- prometheus.MustNewConstMetric(compactingDesc, prometheus.CounterValue, sums.Took.Seconds(), name)
+	if measured, ok := c.tables.(catalog.Measured); ok {
+		for name, s := range measured.LogStats() {
+			out <- prometheus.MustNewConstMetric(compactionsDesc, prometheus.CounterValue, float64(s.Compactions), name, "done")
+			out <- prometheus.MustNewConstMetric(compactionsDesc, prometheus.CounterValue, float64(s.FailedCompactions), name, "failed")
+			out <- prometheus.MustNewConstMetric(compactingDesc, prometheus.CounterValue, s.CompactionTime.Seconds(), name)
+			if s.Bytes > 0 {
+				out <- prometheus.MustNewConstMetric(logBytesDesc, prometheus.GaugeValue, float64(s.Bytes), name)
+			}
 		}
 	}
 }

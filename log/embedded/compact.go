@@ -55,7 +55,7 @@ func (l *Log) compactWhenDue() {
 
 // compact cleans all that is written if forced, and else the closed segments
 // if they are due.
-func (p *partition) compact(ctx context.Context, forced bool) error {
+func (p *partition) compact(ctx context.Context, forced bool) (err error) {
 	l := p.log
 	if err := l.acquire(ctx, l.compacting); err != nil {
 		return err
@@ -71,6 +71,7 @@ func (p *partition) compact(ctx context.Context, forced bool) error {
 		return nil
 	}
 	start, end := time.Now(), m.Closed[len(m.Closed)-1].Next
+	defer func() { l.compactions.add(start, err) }()
 	for passes := 1; ; passes++ {
 		if err := p.runPass(ctx, m); err != nil {
 			return err

@@ -33,6 +33,8 @@ type Log struct {
 	info       log.Info
 	partitions []*partition
 
+	compactions compactionCounts
+
 	// life ends, with the cause log.ErrClosed, when Close begins.
 	life       context.Context
 	compacting chan struct{} // full while a compaction runs

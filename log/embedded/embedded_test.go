@@ -211,3 +211,24 @@ func TestConcurrentWritersGetTheirOwnOffsets(t *testing.T) {
 		t.Errorf("got %d rows", len(f.rows))
 	}
 }
+
+func TestStatsCountBackgroundCompactions(t *testing.T) {
+	lg, err := embedded.Open(t.Context(), embedded.Config{Dir: t.TempDir(), SegmentBytes: 1})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer lg.Close()
+	write(t, lg, "a=1")
+	one := lg.Stats()
+	if one.Bytes == 0 {
+		t.Errorf("after a write: %+v", one)
+	}
+	write(t, lg, "a=2", "a=3", "a=4")
+	for deadline := time.Now().Add(time.Minute); ; time.Sleep(time.Millisecond) {
+		if s := lg.Stats(); s.Compactions > 0 && s.FailedCompactions == 0 && s.CompactionTime > 0 && s.Bytes < 4*one.Bytes {
+			return
+		} else if time.Now().After(deadline) {
+			t.Fatalf("the stats stay %+v", s)
+		}
+	}
+}

@@ -74,7 +74,28 @@ func Open(where, localState string, opts catalog.Options, security Security) (ca
 	if _, err := os.Stat(where); err != nil && addressPattern.MatchString(where) {
 		return nil, errors.New("--log looks like an address; write kafka://host:port or pulsar://host:port for a broker, http://host:port for a daemon, or start a directory's name with \"./\"")
 	}
-	opts.Views.Dir = cmp.Or(opts.Views.Dir, filepath.Join(where, viewsDir))
-	opts.LocalState = &directory{root: cmp.Or(localState, filepath.Join(where, localStateDir))}
-	return catalog.NewLocal(&directory{root: where}, opts), nil
+	return (&directory{root: where}).catalog(localState, opts), nil
+}
+
+// Own is [Open], but locks a directory at once, for a daemon.
+func Own(where, localState string, opts catalog.Options, security Security) (catalog.Catalog, error) {
+	tables, err := Open(where, localState, opts, security)
+	if err != nil || urlPattern.MatchString(where) {
+		return tables, err
+	}
+	if err := tables.Close(); err != nil { // it has only checked the arguments
+		return nil, err
+	}
+	d := &directory{root: where}
+	if err := d.acquire(); err != nil {
+		return nil, err
+	}
+	return d.catalog(localState, opts), nil
+}
+
+func (d *directory) catalog(localState string, opts catalog.Options) catalog.Catalog {
+	d.logger = opts.Views.Logger
+	opts.Views.Dir = cmp.Or(opts.Views.Dir, filepath.Join(d.root, viewsDir))
+	opts.LocalState = &directory{root: cmp.Or(localState, filepath.Join(d.root, localStateDir)), logger: d.logger}
+	return catalog.NewLocal(d, opts)
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"sync"
@@ -25,7 +26,8 @@ const (
 // directory is a root of embedded logs. It locks the root at the first use of
 // a table, so that a look at what is not there leaves nothing behind.
 type directory struct {
-	root string
+	root   string
+	logger *slog.Logger
 
 	mu   sync.Mutex
 	lock *dirlock.Lock
@@ -59,12 +61,16 @@ func (d *directory) Open(ctx context.Context, name string, forWriting bool) (log
 	if err := d.acquire(); err != nil {
 		return nil, err
 	}
-	lg, err := embedded.Open(ctx, embedded.Config{Dir: d.logDir(name), MustExist: !forWriting})
+	lg, err := embedded.Open(ctx, embedded.Config{Dir: d.logDir(name), MustExist: !forWriting, Logger: d.logger})
 	if err != nil {
 		return nil, err
 	}
-	return lg, nil
+	return measuredLog{lg}, nil
 }
+
+type measuredLog struct{ *embedded.Log }
+
+func (l measuredLog) LogStats() catalog.LogStats { return catalog.LogStats(l.Stats()) }
 
 func (d *directory) MakesOnWrite() bool { return true }
 
