@@ -107,16 +107,19 @@ func (w *pulsarWitness) testify(t *testing.T) {
 	for _, name := range slices.Sorted(maps.Keys(w.sizes)) {
 		t.Logf("entries in the compacted ledger of %s: %v", name, w.sizes[name])
 	}
+	t.Logf("the broker's log: %s", w.cluster.keepLog())
 	found, err := w.cluster.stockKeys(t.Context(), w.topic, true)
+	if err != nil {
+		t.Logf("the stock reader did not finish: %v", err)
+		return
+	}
 	var all, lost int
 	for key := range w.receipts.Range {
 		if all++; !found[key.(string)] {
 			lost++
 		}
 	}
-	t.Logf("the stock reader lacks %d of %d keys that were acknowledged and never changed; error %v", lost, all, err)
-	kept := w.cluster.keepLog()
-	t.Logf("the broker's log: %s", kept)
+	t.Logf("the stock reader lacks %d of %d keys that were acknowledged and never changed", lost, all)
 }
 
 // keepLog moves the broker's log to where it outlives the broker, and returns

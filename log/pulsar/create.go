@@ -17,6 +17,9 @@ import (
 //
 // It needs cfg.AdminURL. Pulsar gives tombstones no grace period, so
 // opts.TombstoneRetention must be zero; see [Config.RetentionBytes].
+//
+// Pulsar's compactor can drop live keys, and only the retained history can
+// bring them back; docs/pulsar.md says when, and how.
 func Create(ctx context.Context, cfg Config, opts log.CreateOptions) error {
 	c, err := newCluster(cfg)
 	if err != nil {
