@@ -37,12 +37,15 @@ func TestDaemonUnderLoad(t *testing.T) {
 	var watchers, clients sync.WaitGroup
 	var writes, changes atomic.Int64
 	for i := range loadWatchers {
-		response, err := c.open(t.Context(), http.MethodGet, fmt.Sprintf("/v1/tables/load/watch?prefix=%d-", i%loadClients), "") //nolint:bodyclose // the watcher does
+		response, err := c.open(t.Context(), http.MethodGet, fmt.Sprintf("/v1/tables/load/watch?prefix=%d-", i%loadClients), "")
 		if err != nil {
 			t.Fatal(err)
 		}
 		lines := bufio.NewScanner(response.Body)
-		for lines.Scan() && !strings.Contains(lines.Text(), `"caught_up"`) {
+		for !strings.Contains(lines.Text(), `"caught_up"`) {
+			if !lines.Scan() {
+				t.Fatalf("watch %d ended before it caught up: %v", i, lines.Err())
+			}
 		}
 		watchers.Go(func() {
 			defer response.Body.Close()
