@@ -97,7 +97,10 @@ func (a *app) importFrom(ctx context.Context, name, source string, file *os.File
 	}
 	writer, err := a.catalog.Writer(ctx, name)
 	if err != nil {
-		return err
+		if ctx.Err() != nil {
+			err = errInterrupted
+		}
+		return fmt.Errorf("%w\nnothing was written", err)
 	}
 	if readErr != nil {
 		a.warn("%s has no records", source)
