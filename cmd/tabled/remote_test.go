@@ -20,11 +20,14 @@ import (
 	"github.com/tabled/tabled/log"
 )
 
-func TestScriptsThroughDaemon(t *testing.T) { runScripts(t, true) }
+func TestScriptsThroughDaemon(t *testing.T) {
+	t.Parallel()
+	runScripts(t, true)
+}
 
 func tabledIn(dir string, args ...string) *exec.Cmd {
 	cmd := exec.Command("tabled", args...)
-	cmd.Dir, cmd.Env = dir, []string{"GORACE=atexit_sleep_ms=0"}
+	cmd.Dir, cmd.Env = dir, []string{"GORACE=atexit_sleep_ms=0 halt_on_error=1"}
 	return cmd
 }
 
@@ -74,6 +77,7 @@ func transcript(t *testing.T, dir string, args ...string) string {
 }
 
 func TestDaemonGivesTheSameOutput(t *testing.T) {
+	t.Parallel()
 	alone, served, elsewhere := t.TempDir(), t.TempDir(), t.TempDir()
 	url, stop, err := launchDaemon(served)
 	if err != nil {

@@ -85,7 +85,8 @@ func needsTables(cmd *cobra.Command) bool {
 	return !slices.Contains([]string{"help", "completion", cobra.ShellCompRequestCmd}, cmd.Name())
 }
 
-// connect opens the catalog that the flags and the environment name.
+// connect opens the catalog that the flags and the environment name. It may
+// be a daemon's, so serve does without it.
 func (a *app) connect(cmd *cobra.Command) (err error) {
 	if err := flagsFromEnvironment(cmd.Flags()); err != nil {
 		return err
@@ -99,11 +100,7 @@ func (a *app) connect(cmd *cobra.Command) (err error) {
 	if err != nil {
 		return err
 	}
-	open := backend.Connect
-	if cmd.Name() == "serve" { // a daemon holds its tables itself
-		open = backend.Open
-	}
-	a.catalog, err = open(a.where, a.state.localDir, catalog.Options{Views: views, StateTable: a.state.table}, a.security)
+	a.catalog, err = backend.Connect(a.where, a.state.localDir, catalog.Options{Views: views, StateTable: a.state.table}, a.security)
 	return err
 }
 

@@ -115,12 +115,10 @@ func (c *Catalog) build(ctx context.Context, req request) (*http.Request, error)
 
 // failure returns the error that an answer stands for.
 func (c *Catalog) failure(req request, response *http.Response) error {
-	data, _ := io.ReadAll(io.LimitReader(response.Body, maxProblemBytes)) // a part of a problem is no problem
+	data, _ := io.ReadAll(io.LimitReader(response.Body, maxProblemBytes)) // what is cut short fails to parse
 	problem := new(api.Problem)
-	switch isProblem := json.Unmarshal(data, problem) == nil && problem.Code != "" && problem.Detail != ""; {
-	case isProblem && errors.Is(problem, api.ErrUnauthorized):
-		return fmt.Errorf("%w; the command takes it as --token, --token-file or TABLED_TOKEN", problem)
-	case isProblem:
+	switch {
+	case json.Unmarshal(data, problem) == nil && problem.Code != "" && problem.Detail != "":
 		return problem
 	case bytes.Contains(data, []byte("HTTP request to an HTTPS server")):
 		return fmt.Errorf("%s speaks TLS; write https://", c.base)
