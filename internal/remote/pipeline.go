@@ -71,9 +71,11 @@ func (p *pipeline) Append(record log.Record) error {
 		if errors.Is(err, log.ErrRefused) {
 			return err
 		}
+		// Any other error is for the next call, since an error from this one would
+		// mean that the record is surely not stored.
 		p.accepted = p.accepted.with(s)
 		p.settleLocked(answer, err)
-		return err
+		return nil
 	}
 	p.queue, p.size = append(p.queue, encoded), p.size+s.total
 	if !p.sending {

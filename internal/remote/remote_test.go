@@ -243,3 +243,20 @@ func TestPipelineKeepsOrderAndCountsWhatIsStored(t *testing.T) {
 		}
 	}
 }
+
+func TestPipelineDoesNotDisownARecordThatMayBeStored(t *testing.T) {
+	var requests atomic.Int32
+	c := connect(t, remote.Options{}, routes{"POST t/records": func(w http.ResponseWriter, _ *http.Request) {
+		if requests.Add(1) > 1 {
+			panic(http.ErrAbortHandler)
+		}
+		answer(w, api.Stored{})
+	}})
+	pipeline := writerOf(t, c).Pipeline(t.Context())
+	if err := pipeline.Append(log.Record{Key: []byte("k")}); err != nil {
+		t.Errorf("Append = %v, as if the record was never sent", err)
+	}
+	if _, err := pipeline.Close(); !errors.Is(err, log.ErrUnknownOutcome) || pipeline.Stored() != 0 {
+		t.Errorf("Close = %v, with %d stored", err, pipeline.Stored())
+	}
+}
