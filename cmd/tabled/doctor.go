@@ -1,7 +1,6 @@
 package main
 
 import (
-	"encoding/json"
 	"fmt"
 	"strings"
 
@@ -34,7 +33,7 @@ It changes nothing unless asked. The exit status is 0 whatever it finds.`,
 				return err
 			}
 			if asJSON {
-				return json.NewEncoder(output{a.stdout}).Encode(report)
+				return a.printJSON(report)
 			}
 			return a.printLine(printable(describeReport(report, opts)))
 		},

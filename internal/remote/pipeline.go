@@ -19,6 +19,9 @@ const (
 	// six bytes for each. A record or a header counts pairOverhead more.
 	batchBytes   = 4 << 20
 	pairOverhead = 64
+	// trustedBytes is far below any limit that a log has by default. Under a lower
+	// one, a refusal fails its whole batch.
+	trustedBytes = 32 << 10
 )
 
 // pipeline sends one request at a time, which keeps the order of each key. The
@@ -73,7 +76,7 @@ func (p *pipeline) Append(record log.Record) error {
 		}
 		// Any other error is for the next call, since an error from this one would
 		// mean that the record is surely not stored.
-		p.accepted = p.accepted.with(s)
+		p.accepted = p.accepted.with(s.vouchedFor())
 		p.settleLocked(answer, err)
 		return nil
 	}
@@ -156,6 +159,12 @@ func shapeOf(record log.Record) shape {
 	}
 	s.total = pairOverhead + s.key + s.headers + len(record.Value)
 	return s
+}
+
+// vouchedFor is what a record of this shape shows that the log accepts. Small
+// sizes are taken on trust, or rows that keep growing would each go alone.
+func (s shape) vouchedFor() shape {
+	return s.with(shape{key: trustedBytes, headers: trustedBytes, total: trustedBytes})
 }
 
 // with returns the least shape that covers both.

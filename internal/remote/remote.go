@@ -115,7 +115,7 @@ func (c *Catalog) Compact(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	return c.do(ctx, request{method: http.MethodPost, path: path + "/compact"})
+	return c.do(ctx, request{method: http.MethodPost, path: path + "/compact", patience: endless})
 }
 
 // Doctor implements [catalog.Catalog].
@@ -128,6 +128,7 @@ func (c *Catalog) Doctor(ctx context.Context, name string, opts doctor.Options) 
 	if opts != (doctor.Options{}) {
 		req = withBody(request{method: http.MethodPost, path: req.path, writes: true}, opts)
 	}
+	req.patience = endless
 	return call[doctor.Report](ctx, c, req)
 }
 

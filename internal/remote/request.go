@@ -14,6 +14,7 @@ import (
 	"net/url"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/tabled/tabled/internal/api"
 	"github.com/tabled/tabled/log"
@@ -28,6 +29,8 @@ type request struct {
 	body         []byte
 	// writes makes a request that gets no answer one of unknown outcome.
 	writes bool
+	// patience is how long the daemon may be silent. Zero means usualPatience.
+	patience time.Duration
 	// err is why the request cannot be sent.
 	err error
 }
@@ -68,23 +71,29 @@ func (c *Catalog) do(ctx context.Context, req request) error {
 
 // open sends a request, and returns the body of a success. Unless contentType
 // is empty, the body must have it.
-func (c *Catalog) open(ctx context.Context, req request, contentType string) (io.ReadCloser, error) {
+func (c *Catalog) open(ctx context.Context, req request, contentType string) (_ io.ReadCloser, err error) {
+	p := newPatience(ctx, cmp.Or(req.patience, usualPatience))
+	defer func() {
+		if p.timer.Stop(); err != nil {
+			_ = p.Close() // the error says more
+		}
+	}()
 	var connected atomic.Bool
 	trace := &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }}
-	outgoing, err := c.build(httptrace.WithClientTrace(ctx, trace), req)
+	outgoing, err := c.build(httptrace.WithClientTrace(p.ctx, trace), req)
 	if err != nil {
 		return nil, err
 	}
-	response, err := c.client.Do(outgoing)
+	response, err := c.client.Do(outgoing) //nolint:bodyclose // closing p does
 	if err != nil {
 		return nil, c.unanswered(ctx, req.writes && connected.Load(), err)
 	}
+	p.body = response.Body
 	got := response.Header.Get("Content-Type")
 	// A web server that answers every path with a page must not pass for a daemon.
 	if response.StatusCode/100 == 2 && strings.HasPrefix(got, contentType) && !strings.HasPrefix(got, "text/html") {
-		return response.Body, nil
+		return p, nil
 	}
-	defer response.Body.Close()
 	return nil, c.failure(req, response)
 }
 

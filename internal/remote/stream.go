@@ -66,6 +66,7 @@ func (r *reader) nextRow(ctx context.Context, lines *json.Decoder) (row table.Ro
 func (r *reader) Watch(ctx context.Context, opts table.WatchOptions) iter.Seq2[table.Change[[]byte], error] {
 	return func(yield func(table.Change[[]byte], error) bool) {
 		req := r.read(http.MethodGet, "/watch")
+		req.patience = watchPatience
 		setIf(req.query, "prefix", opts.Prefix)
 		if !opts.From.IsZero() {
 			req.query.Set("from", opts.From.String())
