@@ -70,14 +70,35 @@ func (l *Log) compactPartition(ctx context.Context, partition string) error {
 	return nil
 }
 
-// runCompactor starts a run and waits for its end. It reports false if the run
-// that ended was an earlier one, or was cut short by a move to another broker.
-func (l *Log) runCompactor(ctx context.Context, partition string) (bool, error) {
+// startCompactor reports whether it started a run. It starts none while a read for
+// the last is under way, since the broker would then drop what that one compacted.
+func (l *Log) startCompactor(ctx context.Context, partition string) (bool, error) {
+	for deadline := time.Now().Add(l.cfg.Timeout); ; {
+		var progress compactorProgress
+		if err := l.getPatiently(ctx, partition, "internalStats", &progress); err != nil {
+			return false, err
+		}
+		if cursor := progress.Cursors.Compaction; cursor == nil || !cursor.SubscriptionHavePendingRead {
+			break
+		}
+		if err := waitOut(ctx, 20*time.Millisecond); err != nil || time.Now().After(deadline) {
+			return false, err
+		}
+	}
 	err := keepTrying(ctx, l.cfg.WriteTimeout, func() error {
 		return l.admin.do(ctx, http.MethodPut, partition, "compaction", nil, nil)
 	})
-	ours := err == nil
-	if !ours && statusOf(err) != http.StatusConflict {
+	if statusOf(err) == http.StatusConflict {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// runCompactor starts a run and waits for its end. It reports false if the run
+// that ended was an earlier one, or was cut short by a move to another broker.
+func (l *Log) runCompactor(ctx context.Context, partition string) (bool, error) {
+	ours, err := l.startCompactor(ctx, partition)
+	if err != nil {
 		return false, err
 	}
 	for pause := 10 * time.Millisecond; ; pause = min(pause*3/2, time.Second) {
@@ -113,7 +134,10 @@ func (l *Log) getPatiently(ctx context.Context, partition, resource string, out 
 type compactorProgress struct {
 	LastConfirmedEntry string
 	Cursors            struct {
-		Compaction *struct{ MarkDeletePosition string } `json:"__compaction"`
+		Compaction *struct {
+			MarkDeletePosition          string
+			SubscriptionHavePendingRead bool
+		} `json:"__compaction"`
 	}
 }
 
