@@ -124,3 +124,22 @@ func FuzzAnyBytesAreCarried(f *testing.F) {
 		same(gotState, state, err)
 	})
 }
+
+func TestARepeatedFieldIsRefused(t *testing.T) {
+	for body, repeated := range map[string]bool{
+		`{"rows":[],"rows":[]}`:                                                true,
+		`{"rows":[], "ROWS" : []}`:                                             true,
+		`{"rows":[],"r\u006fws":[]}`:                                           true,
+		`{"rows":[],"rowſ":[]}`:                                                true,
+		`{"rows":[{"key":"a","\u212aey":"b","value":""}]}`:                     true,
+		`{"rows":[{"key":"a\\","value":"keep","value":null}]}`:                 true,
+		`{"conditions":[{"key":"a"}],"rows":[],"conditions":[]}`:               true,
+		`{"rows":[{"key":"key","value":"\"key\":}"},{"key":"{"}]}`:             false,
+		`{"rows":[{"key":"a"}],"conditions":[{"Key":"a","version":"absent"}]}`: false,
+	} {
+		err := Unmarshal([]byte(body), new(Patch))
+		if (err != nil) != repeated || repeated && !strings.Contains(err.Error(), "twice") {
+			t.Errorf("%s: %v", body, err)
+		}
+	}
+}

@@ -21,9 +21,9 @@ func Marshal[T any](body T) ([]byte, error) {
 	return bytes.TrimSuffix(text.Bytes(), []byte("\n")), err
 }
 
-// Unmarshal reads a request's body into a pointer. It refuses what
+// Unmarshal reads a request's body into a pointer to a struct. It refuses what
 // [json.Unmarshal] would drop or replace without a word: a field that it does
-// not know, and text that is not Unicode.
+// not know, one that is repeated, and text that is not Unicode.
 func Unmarshal[T any](body []byte, into T) error {
 	body, err := Screen(body)
 	if err != nil {
@@ -36,10 +36,57 @@ func Unmarshal[T any](body []byte, into T) error {
 		field := wrong.Field[strings.LastIndexByte(wrong.Field, '.')+1:]
 		return fmt.Errorf("%s cannot be a JSON %s; keys and values are strings, and /openapi.json has the rest", cmp.Or(field, "the body"), wrong.Value)
 	}
-	if err == nil && len(bytes.TrimSpace(body[decoder.InputOffset():])) > 0 {
+	if err != nil {
+		return err
+	}
+	if len(bytes.TrimSpace(body[decoder.InputOffset():])) > 0 {
 		return errors.New("more follows the JSON object; send just one")
 	}
-	return err
+	return checkRepeats(body)
+}
+
+// checkRepeats refuses an object with two names that the decoder takes for one
+// field. The body must have been decoded, so it is valid, and an object has few
+// names that differ.
+func checkRepeats(body []byte) error {
+	var names [][]byte // of the open objects
+	var starts []int   // where in names each of those begins
+	var quoted []byte  // the last string
+	for i := 0; i < len(body); i++ {
+		switch body[i] {
+		case '{':
+			starts = append(starts, len(names))
+		case '}':
+			names, starts = names[:starts[len(starts)-1]], starts[:len(starts)-1]
+		case '"':
+			start := i
+			for i++; body[i] != '"'; i++ {
+				if body[i] == '\\' {
+					i++
+				}
+			}
+			quoted = body[start : i+1]
+		case ':':
+			name := unquote(quoted)
+			for _, earlier := range names[starts[len(starts)-1]:] {
+				if bytes.EqualFold(earlier, name) {
+					return fmt.Errorf("the field %.40q is given twice; keep one", earlier)
+				}
+			}
+			names = append(names, name)
+		}
+	}
+	return nil
+}
+
+// unquote returns the text of a valid JSON string.
+func unquote(quoted []byte) []byte {
+	if bytes.IndexByte(quoted, '\\') < 0 {
+		return quoted[1 : len(quoted)-1]
+	}
+	var text string
+	_ = json.Unmarshal(quoted, &text) // it is valid
+	return []byte(text)
 }
 
 var errNotUnicode = errors.New("the text is not valid Unicode; send UTF-8, and give other bytes as key_base64 or value_base64")

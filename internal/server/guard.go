@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -30,7 +31,8 @@ func (s *Server) guard(w http.ResponseWriter, r *http.Request) {
 	header.Set("Cache-Control", "no-store")
 
 	var err error
-	switch _, pattern := s.mux.Handler(r); pattern {
+	pattern, redirected := s.match(r)
+	switch pattern {
 	case "GET " + healthPath, "GET " + readyPath: // probes come by any name, and learn no data
 	case consolePage, consoleFiles: // any site may link to it
 		err = s.checkHost(r.Host)
@@ -38,7 +40,9 @@ func (s *Server) guard(w http.ResponseWriter, r *http.Request) {
 		if err = s.checkHost(r.Host); err == nil {
 			err = checkOrigin(r)
 		}
-		if err == nil && pattern == "" {
+		if err == nil && redirected {
+			err = fmt.Errorf("%w; look for a doubled or missing slash, or a dot, in the path; /openapi.json lists the routes", api.ErrNoRoute)
+		} else if err == nil && pattern == "" {
 			err = s.unrouted(w, r)
 		}
 	}
@@ -47,6 +51,19 @@ func (s *Server) guard(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	s.mux.ServeHTTP(w, r)
+}
+
+// redirectType is the only sign that the mux gives of a redirect.
+var redirectType = reflect.TypeOf(http.RedirectHandler("/", http.StatusTemporaryRedirect))
+
+// match returns the pattern that serves a request. There is none if the mux
+// would redirect it, since the tidied path may name another key.
+func (s *Server) match(r *http.Request) (pattern string, redirected bool) {
+	handler, pattern := s.mux.Handler(r)
+	if reflect.TypeOf(handler) == redirectType {
+		return "", true
+	}
+	return pattern, false
 }
 
 // checkHost stops a page whose own name was pointed at this address. Such a page
@@ -84,7 +101,7 @@ func (s *Server) unrouted(w http.ResponseWriter, r *http.Request) error {
 	var allowed []string
 	probe := *r
 	for _, probe.Method = range []string{http.MethodGet, http.MethodPut, http.MethodPost, http.MethodPatch, http.MethodDelete} {
-		if _, pattern := s.mux.Handler(&probe); pattern != "" {
+		if pattern, _ := s.match(&probe); pattern != "" {
 			allowed = append(allowed, probe.Method)
 		}
 	}
@@ -130,6 +147,23 @@ func isAmong(token string, tokens []string) bool {
 		matches |= subtle.ConstantTimeCompare(given[:], digest[:])
 	}
 	return matches == 1
+}
+
+// checkConditions refuses a write with a condition that its route would ignore.
+func checkConditions(rt route, header http.Header) error {
+	if rt.access != writes {
+		return nil
+	}
+	ignored := []string{"If-Unmodified-Since", "If-Modified-Since", "If-Range"}
+	if !rt.conditional {
+		ignored = append(ignored, "If-Match", "If-None-Match")
+	}
+	for _, name := range ignored {
+		if header[name] != nil {
+			return badRequest(fmt.Errorf(`this write does not take %s; a key or a component's state takes If-Match or If-None-Match, and a patch takes its conditions in the body, under "conditions"`, name))
+		}
+	}
+	return nil
 }
 
 // checkQuery refuses a query that would otherwise be read in part. A prefix or

@@ -146,3 +146,50 @@ func TestTheOpenAPIDocumentIsWhole(t *testing.T) {
 		t.Errorf("a status needs %q, or errors are not described", schemas["Status"].Required)
 	}
 }
+
+func TestNothingIsRedirected(t *testing.T) {
+	t.Parallel()
+	d := start(t, Config{})
+	for _, line := range []string{
+		"PUT //v1/tables/t/keys/a//b", "PUT /v1//tables/t/keys/a//b", "DELETE /v1/tables/t//keys/a/../b", "PUT /v1/tables/t/./keys/a",
+		"PUT /v1/tables/t/keys", "PUT //v1/state/local/a//b", "PUT /v1/state/local", "GET //healthz", "GET /console", "GET //nothing",
+		"POST /v1/tables/t/keys",
+	} {
+		d.do(line, "{}").fails(404, "no_route", "")
+	}
+	d.do("GET /v1/tables/t", "").fails(404, "no_table", "")
+}
+
+func TestNoWriteIgnoresACondition(t *testing.T) {
+	t.Parallel()
+	d := start(t, Config{})
+	_, writing := d.dataRoutes()
+	for _, line := range writing {
+		refused := []string{"If-Unmodified-Since", "If-Modified-Since", "If-Range"}
+		if !strings.Contains(line, "/key") && !strings.Contains(line, "/state/") {
+			refused = append(refused, "If-Match", "If-None-Match")
+		}
+		for _, name := range refused {
+			for _, value := range []string{"*", ""} {
+				d.do(line, "{}", name+": "+value).fails(400, "bad_request", "does not take "+name)
+			}
+		}
+	}
+	d.do("GET /v1/tables/t", "").fails(404, "no_table", "")
+}
+
+func TestNoRouteDropsARepeatedField(t *testing.T) {
+	t.Parallel()
+	d := start(t, Config{})
+	for line, body := range map[string]string{
+		"PATCH /v1/tables/t":        `{"rows":[{"key":"e","value":""}],"rows":[]}`,
+		"POST /v1/tables/t/records": `{"records":[{"key":"a","value":"keep","Value":null}]}`,
+		"POST /v1/tables/t/get":     `{"keys":["a"],"keys":[]}`,
+		"PUT /v1/tables/t":          `{"partitions":2,"partitions":1}`,
+		"POST /v1/tables/t/doctor":  `{"delete_older_sources":false,"delete_older_sources":true}`,
+		"PUT /v1/state/local/c":     `{"a":"1","a":"2"}`,
+	} {
+		d.do(line, body).fails(400, "bad_request", "twice")
+	}
+	d.do("PUT /v1/state/local/c", `{"a":"1","A":"2"}`).is(200) // these are keys, not fields
+}

@@ -70,8 +70,8 @@ func (s *Server) routeKeys() {
 	gives := content(bytesType, binary)
 	gives[jsonType] = &huma.MediaType{Schema: schemaOf[api.Row](s)}
 	get := route{id: "get-key", method: http.MethodGet, summary: "Read a key; the ETag is its version", gives: gives}
-	put := route{id: "put-key", method: http.MethodPut, summary: "Set a key to the body", access: writes, takes: &huma.RequestBody{Content: content(bytesType, binary)}}
-	remove := route{id: "delete-key", method: http.MethodDelete, summary: "Delete a key, present or not", access: writes}
+	put := route{id: "put-key", method: http.MethodPut, summary: "Set a key to the body", access: writes, conditional: true, takes: &huma.RequestBody{Content: content(bytesType, binary)}}
+	remove := route{id: "delete-key", method: http.MethodDelete, summary: "Delete a key, present or not", access: writes, conditional: true}
 
 	type (
 		getInPath struct {
@@ -119,6 +119,11 @@ func (s *Server) getKey(ctx context.Context, p GetParams) (*huma.StreamResponse,
 	if err != nil {
 		return nil, err
 	}
+	done, err := s.takeTurn(ctx, p.Table)
+	if err != nil {
+		return nil, err
+	}
+	defer done()
 	row, found, err := reader.Row(ctx, key)
 	if err == nil {
 		_, err = stamp(ctx, reader)
@@ -129,13 +134,24 @@ func (s *Server) getKey(ctx context.Context, p GetParams) (*huma.StreamResponse,
 		return nil, fmt.Errorf("%w: %.200q", api.ErrAbsent, key)
 	}
 	etag := `"` + row.Version.String() + `"`
+	unchanged := strings.Contains(p.IfNoneMatch, etag)
+	switch {
+	case unchanged:
+	case p.Metadata:
+		err = s.hold(ctx, encodedBytes(row))
+	default:
+		err = s.hold(ctx, len(row.Value))
+	}
+	if err != nil {
+		return nil, err
+	}
 	c.w.Header().Set("ETag", etag)
 	switch {
-	case strings.Contains(p.IfNoneMatch, etag):
+	case unchanged:
 		c.w.WriteHeader(http.StatusNotModified)
 		return streamed(), nil
 	case p.Metadata:
-		return written(jsonType, jsonl.AppendRowWithMetadata(nil, row)), nil
+		return written(jsonType, jsonl.AppendRowWithMetadata(make([]byte, 0, encodedBytes(row)+frameBytes), row)), nil
 	}
 	return written(bytesType, row.Value), nil
 }

@@ -6,6 +6,8 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"runtime"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -19,30 +21,43 @@ type limits struct {
 	requests, watchers int64 // at once
 	bodyBytes          int64 // of one request
 	allBodyBytes       int64 // of all requests in progress
-	pageBytes          int   // after which a page ends early
-	getManyBytes       int
+	allAnswerBytes     int64 // of the large answers in progress
+	turns              int64 // reads that take rows from one table at once
+	pageBytes          int   // of JSON, after which a page ends early
+	getManyBytes       int   // of JSON
 
 	header, body time.Duration // for each to arrive
 	stall        time.Duration // for the client to take a piece of its answer
 	idle         time.Duration // of a connection between requests
 	work         time.Duration // of a request that is no stream and no upkeep
 	heartbeat    time.Duration // of a watch
+	farewell     time.Duration // for a watcher to take the rest, at shutdown
 	drain        time.Duration
 }
 
 var defaultLimits = limits{
 	requests: 1024, watchers: 1024,
 	bodyBytes: api.MaxBodyBytes, allBodyBytes: 4 * api.MaxBodyBytes,
+	allAnswerBytes: 256 << 20, turns: int64(max(4, runtime.GOMAXPROCS(0))),
 	pageBytes: 4 << 20, getManyBytes: 64 << 20,
 	header: 10 * time.Second, body: time.Minute, stall: 30 * time.Second, idle: 2 * time.Minute,
-	work: 90 * time.Second, heartbeat: 10 * time.Second, drain: 15 * time.Second,
+	work: 90 * time.Second, heartbeat: 10 * time.Second, farewell: time.Second, drain: 15 * time.Second,
 }
 
 // load is how much of the limits is taken.
-type load struct{ requests, watchers, bodyBytes *semaphore.Weighted }
+type load struct {
+	requests, watchers, bodyBytes, answerBytes *semaphore.Weighted
 
-func newLoad(l limits) load {
-	return load{semaphore.NewWeighted(l.requests), semaphore.NewWeighted(l.watchers), semaphore.NewWeighted(l.allBodyBytes)}
+	mu    sync.Mutex
+	turns map[string]*semaphore.Weighted // by table
+}
+
+func newLoad(l limits) *load {
+	return &load{
+		requests: semaphore.NewWeighted(l.requests), watchers: semaphore.NewWeighted(l.watchers),
+		bodyBytes: semaphore.NewWeighted(l.allBodyBytes), answerBytes: semaphore.NewWeighted(l.allAnswerBytes),
+		turns: map[string]*semaphore.Weighted{},
+	}
 }
 
 // readBody returns the whole body, which counts against the limits until the
@@ -96,48 +111,3 @@ func (c *countedReader) Read(p []byte) (int, error) {
 	c.taken += int64(n)
 	return n, err
 }
-
-// pacedWriter drops a client that stops reading. A deadline runs only during a
-// write, since HTTP/2 would otherwise end a quiet watch when it passed.
-type pacedWriter struct {
-	http.ResponseWriter
-	control *http.ResponseController
-	stall   time.Duration
-}
-
-const pieceBytes = 64 << 10
-
-// pace also starts the clock of the body, which net/http reads from even after
-// a refusal.
-func pace(w http.ResponseWriter, r *http.Request, l limits) pacedWriter {
-	p := pacedWriter{w, http.NewResponseController(w), l.stall}
-	if r.ContentLength != 0 {
-		_ = p.control.SetReadDeadline(time.Now().Add(l.body))
-	}
-	return p
-}
-
-func (p pacedWriter) Write(data []byte) (written int, err error) {
-	defer p.disarm()
-	for written < len(data) && err == nil {
-		p.arm()
-		var n int
-		n, err = p.ResponseWriter.Write(data[written:min(len(data), written+pieceBytes)])
-		written += n
-	}
-	return written, err
-}
-
-func (p pacedWriter) Flush() {
-	defer p.disarm()
-	p.arm()
-	_ = p.control.Flush() // the next write fails too
-}
-
-func (p pacedWriter) Unwrap() http.ResponseWriter { return p.ResponseWriter }
-
-// finish bounds the flush that net/http makes after the handler.
-func (p pacedWriter) finish() { p.arm() }
-
-func (p pacedWriter) arm()    { _ = p.control.SetWriteDeadline(time.Now().Add(p.stall)) }
-func (p pacedWriter) disarm() { _ = p.control.SetWriteDeadline(time.Time{}) }

@@ -146,7 +146,9 @@ func TestAWatchOverTLSAndHTTP2(t *testing.T) {
 	lender.Close()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	check(t, err)
-	d := &daemon{t: t, server: New(Config{Catalog: newCatalog(t, nil)}), url: "https://" + listener.Addr().String(), client: lender.Client()}
+	l := defaultLimits
+	l.farewell = patience
+	d := &daemon{t: t, server: newServer(Config{Catalog: newCatalog(t, nil)}, l), url: "https://" + listener.Addr().String(), client: lender.Client()}
 	ctx, stop := context.WithCancel(t.Context())
 	served := make(chan error, 1)
 	go func() { served <- d.server.Serve(ctx, listener, &tls.Config{Certificates: lender.TLS.Certificates}) }()

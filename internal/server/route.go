@@ -30,6 +30,8 @@ const (
 type route struct {
 	id, method, path, summary string
 	access                    access
+	// conditional marks a write that honours If-Match and If-None-Match.
+	conditional bool
 	// long lifts the limit on time. watch does too, and counts among the watchers.
 	long, watch bool
 	status      int // zero means 200
@@ -43,6 +45,7 @@ type call struct {
 	w    http.ResponseWriter
 	r    *http.Request
 	body []byte
+	held int64 // of the limit on all answers
 }
 
 type callKey struct{}
@@ -91,6 +94,9 @@ func (s *Server) admit(rt route, w http.ResponseWriter, r *http.Request, serve f
 	if err := checkQuery(r.URL.RawQuery); err != nil {
 		return err
 	}
+	if err := checkConditions(rt, r.Header); err != nil {
+		return err
+	}
 	slots, limit, kind := s.load.requests, s.limits.requests, "requests"
 	if rt.watch {
 		slots, limit, kind = s.load.watchers, s.limits.watchers, "watchers"
@@ -105,6 +111,7 @@ func (s *Server) admit(rt route, w http.ResponseWriter, r *http.Request, serve f
 		return err
 	}
 	defer s.load.bodyBytes.Release(int64(len(c.body)))
+	defer func() { s.load.answerBytes.Release(c.held) }()
 	// curl -d calls every body a form.
 	r.Header.Set("Content-Type", jsonType)
 	r.Body = io.NopCloser(bytes.NewReader(c.body))
@@ -146,13 +153,15 @@ func writeProblem(w http.ResponseWriter, problem *api.Problem) {
 	describeProblem(w.Header(), problem)
 	w.Header().Set("Content-Type", api.ProblemType)
 	w.WriteHeader(problem.Status)
-	_ = writeJSON(w, problem) // there is nobody left to tell
+	_ = writeJSON(w, problem) // a problem always has JSON
 }
 
+// writeJSON fails only if the body has no JSON. A failed write means that the
+// client is gone, which huma would take for a fault and panic.
 func writeJSON[T any](w io.Writer, body T) error {
 	text, err := api.Marshal(body)
 	if err == nil {
-		_, err = w.Write(append(text, '\n'))
+		_, _ = w.Write(append(text, '\n'))
 	}
 	return err
 }

@@ -7,19 +7,22 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/tabled/tabled/internal/api"
+	"github.com/tabled/tabled/internal/catalog"
 	"github.com/tabled/tabled/internal/jsonl"
 	"github.com/tabled/tabled/log"
 	"github.com/tabled/tabled/table"
 )
 
 func (s *Server) routeRows() {
-	handle(s, route{id: "list-rows", method: http.MethodGet, path: tablePath + "/rows", summary: "Read a page of rows, in key order"}, s.page)
-	handle(s, route{id: "get-many", method: http.MethodPost, path: tablePath + "/get", summary: "Read several keys as of one moment"}, s.getMany)
+	page := content(jsonType, schemaOf[api.Page](s))
+	handle(s, route{id: "list-rows", method: http.MethodGet, path: tablePath + "/rows", summary: "Read a page of rows, in key order", gives: page}, s.page)
+	handle(s, route{id: "get-many", method: http.MethodPost, path: tablePath + "/get", summary: "Read several keys as of one moment", gives: page}, s.getMany)
 	handle(s, route{
 		id: "export", method: http.MethodGet, path: tablePath + "/export", summary: "Stream one snapshot as JSON Lines", long: true,
 		gives: content(linesType, textSchema(`A row on each line. A stream that fails has {"error":PROBLEM} as its last line, and is cut off.`)),
@@ -75,15 +78,39 @@ func remaining(keys table.Range, cursor string) (table.Range, error) {
 	return keys, nil
 }
 
-func rowBytes(row table.Row[[]byte]) int {
-	size := len(row.Key) + len(row.Value)
-	for _, header := range row.Headers {
-		size += len(header.Key) + len(header.Value)
-	}
-	return size
+// pageText is the JSON of an [api.Page], built a row at a time, so that no row
+// is in memory more than twice.
+type pageText struct {
+	text []byte
+	rows int
 }
 
-func (s *Server) page(ctx context.Context, in *pageInput) (*reply[api.Page], error) {
+func newPageText(room int) *pageText {
+	return &pageText{text: append(make([]byte, 0, room+frameBytes), `{"rows":[`...)}
+}
+
+func (p *pageText) add(row table.Row[[]byte]) {
+	if p.rows++; p.rows > 1 {
+		p.text = append(p.text, ',')
+	}
+	p.text = jsonl.AppendRowWithMetadata(p.text, row)
+	p.text = p.text[:len(p.text)-1] // the line's end
+}
+
+func (p *pageText) answer(ctx context.Context, reader catalog.Reader, next string) (*huma.StreamResponse, error) {
+	position, err := stamp(ctx, reader)
+	if err != nil {
+		return nil, err
+	}
+	text := append(p.text, ']')
+	if next != "" {
+		text = jsonl.AppendString(append(text, `,"next":`...), next)
+	}
+	text = jsonl.AppendString(append(text, `,"position":`...), position.String())
+	return written(jsonType, append(text, "}\n"...)), nil
+}
+
+func (s *Server) page(ctx context.Context, in *pageInput) (*huma.StreamResponse, error) {
 	keys, err := remaining(in.keys(), in.Cursor)
 	if err != nil {
 		return nil, err
@@ -92,21 +119,29 @@ func (s *Server) page(ctx context.Context, in *pageInput) (*reply[api.Page], err
 	if err != nil {
 		return nil, err
 	}
-	page := api.Page{Rows: []api.Row{}}
+	done, err := s.takeTurn(ctx, in.Table)
+	if err != nil {
+		return nil, err
+	}
+	defer done()
+	page := newPageText(0)
 	size, last := 0, ""
 	for row, err := range reader.Scan(ctx, keys) {
 		if err != nil {
 			return nil, err
 		}
-		if len(page.Rows) == in.Limit || size >= s.limits.pageBytes {
-			page.Next = cursorAfter(keys, last)
-			break
+		if page.rows == in.Limit || size >= s.limits.pageBytes {
+			return page.answer(ctx, reader, cursorAfter(keys, last))
 		}
-		page.Rows = append(page.Rows, api.RowOf(row))
-		size, last = size+rowBytes(row), row.Key
+		more := encodedBytes(row)
+		size, last = size+more, row.Key
+		if err := s.hold(ctx, size); err != nil {
+			return nil, err
+		}
+		page.text = slices.Grow(page.text, more+frameBytes)
+		page.add(row)
 	}
-	page.Position, err = stamp(ctx, reader)
-	return &reply[api.Page]{page}, err
+	return page.answer(ctx, reader, "")
 }
 
 type getManyInput struct {
@@ -114,7 +149,7 @@ type getManyInput struct {
 	Body api.GetMany
 }
 
-func (s *Server) getMany(ctx context.Context, in *getManyInput) (*reply[api.Page], error) {
+func (s *Server) getMany(ctx context.Context, in *getManyInput) (*huma.StreamResponse, error) {
 	keys := in.Body.Decode()
 	if len(keys) > api.MaxPageRows {
 		return nil, tooMuch(fmt.Sprintf("%d keys, and the limit is %d", len(keys), api.MaxPageRows))
@@ -123,25 +158,63 @@ func (s *Server) getMany(ctx context.Context, in *getManyInput) (*reply[api.Page
 	if err != nil {
 		return nil, err
 	}
+	done, err := s.takeTurn(ctx, in.Table)
+	if err != nil {
+		return nil, err
+	}
+	defer done()
+	keys = distinct(keys)
+	// GetMany cannot stop midway, so the rows are first measured one at a time.
+	if len(keys) > 1 {
+		if _, err := s.holdRows(ctx, keys, func(key string) (table.Row[[]byte], bool, error) { return reader.Row(ctx, key) }); err != nil {
+			return nil, err
+		}
+	}
 	rows, err := reader.GetMany(ctx, keys...)
 	if err != nil {
 		return nil, err
 	}
-	page := api.Page{Rows: []api.Row{}}
-	size := 0
-	for _, key := range keys {
+	size, err := s.holdRows(ctx, keys, func(key string) (table.Row[[]byte], bool, error) {
 		row, found := rows[key]
-		if !found {
+		return row, found, nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	page := newPageText(size + len(rows)*frameBytes)
+	for _, key := range keys {
+		if row, found := rows[key]; found {
+			page.add(row)
+		}
+	}
+	return page.answer(ctx, reader, "")
+}
+
+// distinct drops the repeats of each key.
+func distinct(keys []string) []string {
+	seen := make(map[string]bool, len(keys))
+	return slices.DeleteFunc(keys, func(key string) bool {
+		repeated := seen[key]
+		seen[key] = true
+		return repeated
+	})
+}
+
+// holdRows returns the size of the keys' rows in JSON, and holds that much. It
+// keeps no row, and stops at the one that passes the limit.
+func (s *Server) holdRows(ctx context.Context, keys []string, get func(key string) (table.Row[[]byte], bool, error)) (size int, err error) {
+	for _, key := range keys {
+		row, found, err := get(key)
+		if err != nil {
+			return 0, err
+		} else if !found {
 			continue
 		}
-		if size += rowBytes(row); size > s.limits.getManyBytes {
-			return nil, tooMuch(fmt.Sprintf("the rows have more than %d bytes", s.limits.getManyBytes))
+		if size += encodedBytes(row); size > s.limits.getManyBytes {
+			return 0, tooMuch(fmt.Sprintf("the rows have more than %d bytes as JSON", s.limits.getManyBytes))
 		}
-		page.Rows = append(page.Rows, api.RowOf(row))
-		delete(rows, key)
 	}
-	page.Position, err = stamp(ctx, reader)
-	return &reply[api.Page]{page}, err
+	return size, s.hold(ctx, size)
 }
 
 // tooMuch has the code of a write that is too large, in the words of a read.
@@ -176,14 +249,16 @@ func (s *Server) export(ctx context.Context, in *exportInput) (*huma.StreamRespo
 		out = bufio.NewWriterSize(w, pieceBytes)
 		return nil
 	}
-	var line []byte
 	for row, err := range reader.Scan(ctx, in.keys()) {
 		if err == nil && out == nil {
 			err = begin()
 		}
 		if err == nil {
-			line = appendRow(line[:0], row)
-			_, err = out.Write(line)
+			err = s.holdWhile(ctx, row, func() {
+				if _, err := out.Write(appendRow(out.AvailableBuffer(), row)); err != nil {
+					panic(http.ErrAbortHandler) // the client is gone, which is no fault of the daemon's
+				}
+			})
 		}
 		if err != nil && out == nil {
 			return nil, err

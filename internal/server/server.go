@@ -56,7 +56,7 @@ type Server struct {
 	cfg     Config
 	logger  *slog.Logger
 	limits  limits
-	load    load
+	load    *load
 	mux     *http.ServeMux
 	api     huma.API
 	handler http.Handler
@@ -101,7 +101,7 @@ func newServer(cfg Config, l limits) *Server {
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	paced := pace(w, r, s.limits)
 	defer paced.finish()
-	s.handler.ServeHTTP(paced, withVerbatimName(r))
+	s.handler.ServeHTTP(paced, withVerbatimName(r.WithContext(context.WithValue(r.Context(), pacedKey{}, paced))))
 }
 
 // Close ends the watches and turns /readyz false. Other requests run to their

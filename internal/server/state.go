@@ -22,9 +22,9 @@ func (s *Server) routeState() {
 	}
 	handle(s, route{id: "list-components", method: http.MethodGet, path: scope, summary: "List the components that have state"}, s.listComponents)
 	handle(s, route{id: "get-state", method: http.MethodGet, path: component, summary: "Read a component's state; the ETag is its version", gives: content(jsonType, schemaOf[api.State](s))}, s.getState)
-	handle(s, route{id: "set-state", method: http.MethodPut, path: component, summary: "Set the whole state", access: writes, takes: object(false)}, s.writeState)
-	handle(s, route{id: "patch-state", method: http.MethodPatch, path: component, summary: "Set some keys, and remove those that are null", access: writes, takes: object(true)}, s.writeState)
-	handle(s, route{id: "remove-state", method: http.MethodDelete, path: component, summary: "Remove a component", access: writes}, s.writeState)
+	handle(s, route{id: "set-state", method: http.MethodPut, path: component, summary: "Set the whole state", access: writes, conditional: true, takes: object(false)}, s.writeState)
+	handle(s, route{id: "patch-state", method: http.MethodPatch, path: component, summary: "Set some keys, and remove those that are null", access: writes, conditional: true, takes: object(true)}, s.writeState)
+	handle(s, route{id: "remove-state", method: http.MethodDelete, path: component, summary: "Remove a component", access: writes, conditional: true}, s.writeState)
 }
 
 // ScopeParam names a scope of component state.

@@ -36,7 +36,8 @@ func (s *Server) watch(ctx context.Context, in *watchInput) (*huma.StreamRespons
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	defer context.AfterFunc(s.life, func() { cancel(errShutdown) })()
+	paced := pacedOf(ctx)
+	defer context.AfterFunc(s.life, func() { paced.hurry(); cancel(errShutdown) })()
 	reader, err := s.reader(ctx, in.ReadParams)
 	if err == nil {
 		_, err = stamp(ctx, reader)
@@ -53,7 +54,11 @@ func (s *Server) watch(ctx context.Context, in *watchInput) (*huma.StreamRespons
 	var heart sync.WaitGroup
 	heart.Go(func() { events.beat(ctx, s.limits.heartbeat) })
 	for change, failure := range reader.Watch(ctx, table.WatchOptions{Prefix: in.Prefix, From: from, ChangesOnly: in.ChangesOnly}) {
-		if err = failure; err != nil || events.send(change) != nil {
+		var gone error
+		if err = failure; err == nil {
+			err = s.holdWhile(ctx, change.Row, func() { gone = events.send(change) })
+		}
+		if err != nil || gone != nil {
 			break
 		}
 	}

@@ -44,7 +44,7 @@ func TestAWatchThatCannotResumeHasAnErrorStatus(t *testing.T) {
 
 func TestShutdownEndsWatchesWithAnError(t *testing.T) {
 	t.Parallel()
-	d := start(t, Config{}, func(l *limits) { l.drain = time.Hour })
+	d := start(t, Config{}, func(l *limits) { l.drain, l.farewell = time.Hour, time.Hour })
 	d.patch(map[string][]byte{"a": nil})
 	w := d.watch("/v1/tables/t/watch?changes_only=true")
 	w.expect("caught_up", "")

@@ -54,9 +54,6 @@ type patchInput struct {
 }
 
 func (s *Server) patch(ctx context.Context, in *patchInput) (*reply[api.Written], error) {
-	if header := callOf(ctx).r.Header; header["If-Match"] != nil || header["If-None-Match"] != nil {
-		return nil, badRequest(errors.New(`a patch takes its conditions in the body, under "conditions"`))
-	}
 	if err := checkList("rows", in.Body.Rows); err != nil {
 		return nil, err
 	}

@@ -1,0 +1,104 @@
+package server
+
+import (
+	"context"
+	"encoding/base64"
+	"fmt"
+	"unicode"
+	"unicode/utf8"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/tabled/tabled/internal/api"
+	"github.com/tabled/tabled/table"
+)
+
+// takeTurn waits until few enough reads are taking rows from a table. A row's
+// size is unknown until it is in memory, so this bounds what [Server.hold] cannot
+// yet count. Call done before writing to the client.
+func (s *Server) takeTurn(ctx context.Context, name string) (done func(), err error) {
+	s.load.mu.Lock()
+	turns := s.load.turns[name]
+	if turns == nil {
+		turns = semaphore.NewWeighted(s.limits.turns)
+		s.load.turns[name] = turns
+	}
+	s.load.mu.Unlock()
+	if err := turns.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	return func() { turns.Release(1) }, nil
+}
+
+// share is what an answer takes of the limit on all answers. A small one takes
+// none, so that large ones cannot shut it out.
+func (s *Server) share(size int) int64 {
+	if size <= pieceBytes {
+		return 0
+	}
+	return min(int64(size), s.limits.allAnswerBytes)
+}
+
+// hold counts the answer, which has grown to size, until its request ends.
+func (s *Server) hold(ctx context.Context, size int) error {
+	c := callOf(ctx)
+	if more := s.share(size) - c.held; more > 0 {
+		if !s.load.answerBytes.TryAcquire(more) {
+			return fmt.Errorf("%w with large answers; try again shortly", api.ErrBusy)
+		}
+		c.held += more
+	}
+	return nil
+}
+
+// holdWhile counts one row of a stream during send. It waits for room, since a
+// stream is costly to start again.
+func (s *Server) holdWhile(ctx context.Context, row table.Row[[]byte], send func()) error {
+	var share int64
+	// Most rows are too short to count however they are escaped, and go unmeasured.
+	if len(row.Headers) > 0 || (len(row.Key)+len(row.Value))*len(`\u0000`) > pieceBytes {
+		share = s.share(encodedBytes(row))
+	}
+	if share > 0 {
+		if err := s.load.answerBytes.Acquire(ctx, share); err != nil {
+			return err
+		}
+		defer s.load.answerBytes.Release(share)
+	}
+	send()
+	return nil
+}
+
+// frameBytes is room for what [encodedBytes] leaves out of a row: the names of
+// its fields, its version and its time.
+const frameBytes = 192
+
+// encodedBytes is what a row's key, value and headers take in JSON.
+func encodedBytes(row table.Row[[]byte]) int {
+	size := textBytes([]byte(row.Key)) + textBytes(row.Value)
+	for _, header := range row.Headers {
+		size += len(`{"key_base64":"","value_base64":""},`) + textBytes([]byte(header.Key)) + textBytes(header.Value)
+	}
+	return size
+}
+
+// textBytes is the length of data as package jsonl writes it between quotes.
+func textBytes(data []byte) int {
+	size := len(data)
+	for i := 0; i < len(data); {
+		r, width := rune(data[i]), 1
+		if r >= utf8.RuneSelf {
+			if r, width = utf8.DecodeRune(data[i:]); width == 1 {
+				return base64.StdEncoding.EncodedLen(len(data))
+			}
+		}
+		switch {
+		case r == '"' || r == '\\' || r == '\n' || r == '\r' || r == '\t':
+			size++
+		case unicode.IsControl(r) || r == '\u2028' || r == '\u2029':
+			size += len(`\u0000`) - width
+		}
+		i += width
+	}
+	return size
+}
