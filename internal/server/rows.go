@@ -102,12 +102,12 @@ func (p *pageText) answer(ctx context.Context, reader catalog.Reader, next strin
 	if err != nil {
 		return nil, err
 	}
-	text := append(p.text, ']')
+	p.text = append(p.text, ']')
 	if next != "" {
-		text = jsonl.AppendString(append(text, `,"next":`...), next)
+		p.text = jsonl.AppendString(append(p.text, `,"next":`...), next)
 	}
-	text = jsonl.AppendString(append(text, `,"position":`...), position.String())
-	return written(jsonType, append(text, "}\n"...)), nil
+	p.text = jsonl.AppendString(append(p.text, `,"position":`...), position.String())
+	return written(jsonType, append(p.text, "}\n"...)), nil
 }
 
 func (s *Server) page(ctx context.Context, in *pageInput) (*huma.StreamResponse, error) {
