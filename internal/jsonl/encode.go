@@ -5,6 +5,7 @@ package jsonl
 
 import (
 	"encoding/base64"
+	"encoding/hex"
 	"fmt"
 	"unicode"
 	"unicode/utf8"
@@ -100,7 +101,7 @@ func appendEscaped(dst, text []byte) []byte {
 		case r == '\t':
 			dst = append(dst, `\t`...)
 		case unicode.IsControl(r) || r == '\u2028' || r == '\u2029':
-			dst = fmt.Appendf(dst, `\u%04x`, r)
+			dst = hex.AppendEncode(append(dst, `\u`...), []byte{byte(r >> 8), byte(r)})
 		default:
 			dst = append(dst, text[i:i+width]...)
 		}
