@@ -108,7 +108,7 @@ func (f *follower) punctuate(ctx context.Context, s *schedule) error {
 	run := &processorRun{ctx: ctx, txn: f.generation.Begin(0)}
 	err := run.call(s.processor, func(c *ProcessorContext) error { return s.fn(c, now) })
 	// Counting from the call's end keeps a slow one from starving the log.
-	s.due = s.due.Add((time.Since(s.due)/s.every + 1) * s.every)
+	s.due = s.due.Add(time.Since(s.due).Truncate(s.every) + s.every)
 	if err == nil && run.txn.Size() > 0 {
 		err = commitDerived(f.generation, run)
 	}
