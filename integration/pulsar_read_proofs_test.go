@@ -106,15 +106,23 @@ func testTrimmedAnchor(_ *testing.T, r *readTopic) {
 }
 
 // testThrottledReader needs ledgers of four entries.
-func testThrottledReader(_ *testing.T, r *readTopic) {
+func testThrottledReader(t *testing.T, r *readTopic) {
 	r.put("a=1")
 	v := r.view("")
 	limit := `{"dispatchThrottlingRateInMsg":1,"dispatchThrottlingRateInByte":-1,"ratePeriodInSecond":3600}`
-	r.admin(http.MethodPost, "/"+r.tailing().subscription+"/dispatchRate", limit)
 	var want []string
+	var limited consumerStats
+	sent := 0
 	r.await("the limit to hold the reader back", func() bool {
-		want = append(want, r.fill(fmt.Sprintf("k%04d", len(want)), 4, 1, 1)...)
-		return r.tailing().MsgOutCounter < len(want)-4
+		// The limit is on one subscription, and a reader may go on with another.
+		if now := r.tailing(); now.subscription != limited.subscription {
+			t.Logf("limiting %s after %d records", now.subscription, len(want))
+			limited, sent = now, 0
+		}
+		r.admin(http.MethodPost, "/"+limited.subscription+"/dispatchRate", limit)
+		want, sent = append(want, r.fill(fmt.Sprintf("k%04d", len(want)), 4, 1, 1)...), sent+4
+		now := r.tailing()
+		return now.subscription == limited.subscription && now.MsgOutCounter-limited.MsgOutCounter < sent-4
 	})
 	want = append(want, r.fill("z", 2, 1, 1)...)
 	r.put("a")
