@@ -46,6 +46,16 @@ type Options struct {
 	// afresh.
 	Version string
 
+	// Mapping turns records into rows. A view that has one refuses conditional
+	// writes.
+	Mapping Mapping
+
+	// Indexes are kept in the view's commits.
+	Indexes []Index
+
+	// Partitions, unless nil, are the only partitions that the view holds.
+	Partitions []int
+
 	// Processors keep derived state in the view's commits.
 	Processors []Processor
 

@@ -55,10 +55,20 @@ type Status struct {
 	// TwoSources counts the keys that have a second source, such as a value in
 	// another partition. The view's promises do not cover them.
 	TwoSources int64 `json:"two_sources"`
+	// Unreadable counts the rows that the mapping gave an error for. Rows
+	// includes them.
+	Unreadable int64 `json:"unreadable"`
 	// Rebuilds counts the times that the view had to load the table again,
 	// since it started.
 	Rebuilds  int   `json:"rebuilds"`
 	DiskBytes int64 `json:"disk_bytes"`
+
+	// Mapping is the name of the view's mapping, if it has one.
+	Mapping string `json:"mapping,omitzero"`
+	// Subset is the partitions that the view holds, unless it holds all.
+	Subset []int `json:"subset,omitempty"`
+	// Indexes are in the order of the options.
+	Indexes []IndexStatus `json:"indexes,omitempty"`
 
 	Partitions []PartitionStatus `json:"partitions"`
 	Warnings   []log.Warning     `json:"warnings,omitempty"`
