@@ -16,6 +16,10 @@ type Record struct {
 	Time time.Time
 	// Offset is set in records that were read.
 	Offset Offset
+	// Schema is set in records that were read from a [SchemaSource]. It is the
+	// opaque version of the log's own schema that the value was written with, and
+	// is empty if the writer named none. Append ignores it.
+	Schema string
 }
 
 // Header is a named attribute of a record. Its value may be nil.
