@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/tabled/tabled/log"
+	"github.com/tabled/tabled/table"
 )
 
 const (
@@ -29,6 +30,9 @@ type Table struct {
 	Log  log.Log
 	// CompactAdvice says how to get Log compacted, if it is no [log.Compacter].
 	CompactAdvice string
+	// Mapping is the table's format, if it has one. Rows and their sources are then
+	// judged as a view with that mapping has them.
+	Mapping table.Mapping
 }
 
 // Examine reads the whole log once, and reports what it finds. If opts give it
