@@ -187,7 +187,7 @@ func (l *Log) prepare(ctx context.Context, lane *lane, w *write) error {
 		var schema topicSchema
 		err := keepTrying(ctx, l.cfg.Timeout, func() error {
 			return l.control.with(ctx, func(conn *controlConn) (err error) {
-				schema, err = conn.schema(l.topic)
+				schema, err = conn.schema(l.topic, nil)
 				return err
 			})
 		})

@@ -15,7 +15,7 @@ import (
 )
 
 // control asks brokers what pulsar-client-go cannot: whether a topic exists,
-// without creating it; its latest schema; the largest message; a namespace's
+// without creating it; its schemas; the largest message; a namespace's
 // topics; and why a connection is refused, which the client reports only as a
 // timeout. No record passes through it.
 type control struct {
@@ -207,11 +207,16 @@ func (c *controlConn) topics(namespace string) ([]string, error) {
 	return names, err
 }
 
-// schema returns the topic's latest schema, which is zero if it has none.
-func (c *controlConn) schema(topic topicName) (topicSchema, error) {
+// schema returns a version of the topic's schema, or for nil the latest. It is
+// zero if there is none.
+func (c *controlConn) schema(topic topicName, version []byte) (topicSchema, error) {
 	action := fmt.Sprintf("read the schema of topic %q", topic)
 	c.request++
-	reply, err := c.ask(cmdSchema, protoWriter{}.number(1, c.request).text(2, topic.String()), action)
+	request := protoWriter{}.number(1, c.request).text(2, topic.String())
+	if version != nil {
+		request = request.text(3, string(version))
+	}
+	reply, err := c.ask(cmdSchema, request, action)
 	if err != nil || reply.number(2) == codeTopicNotFound {
 		return topicSchema{}, err
 	}

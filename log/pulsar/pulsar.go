@@ -41,13 +41,15 @@ type Log struct {
 
 	limits atomic.Pointer[log.Info] // the last Info, or nil
 
-	readers readerSet
-	lanes   laneSet
+	readers  readerSet
+	lanes    laneSet
+	versions versionNames
 }
 
 var (
-	_ log.Log       = (*Log)(nil)
-	_ log.Compacter = (*Log)(nil)
+	_ log.Log          = (*Log)(nil)
+	_ log.Compacter    = (*Log)(nil)
+	_ log.SchemaSource = (*Log)(nil)
 )
 
 // Open connects to an existing topic. It returns [log.ErrNotFound] if there is

@@ -173,6 +173,9 @@ func (c *cursor) session(ctx context.Context, again bool) error {
 			return errOtherTopic
 		}
 	}
+	if err := c.log.recheckSchemas(ctx); err != nil {
+		return err
+	}
 	if c.mark.anchor == noEntry {
 		if err := c.load(ctx); err != nil {
 			return err

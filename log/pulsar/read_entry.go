@@ -36,6 +36,7 @@ type entry struct {
 	stamp    uint32
 	flaw     flaw
 	producer string
+	schema   string // the version, which all its messages share
 	records  []log.Record
 	keys     []byte // holds the records' keys
 	size     int64
@@ -92,7 +93,7 @@ func (e *entry) add(m pulsar.Message, index int32) {
 	if key == "" && len(value) == 0 {
 		return // a slot that compaction has emptied, or a barrier
 	}
-	r := log.Record{Offset: log.OffsetOf(e.id.ledger, e.id.entry, int64(index)), Time: m.EventTime()}
+	r := log.Record{Offset: log.OffsetOf(e.id.ledger, e.id.entry, int64(index)), Time: m.EventTime(), Schema: e.schema}
 	if r.Time.UnixMilli() == 0 {
 		r.Time = m.PublishTime()
 	}

@@ -60,7 +60,7 @@ func (t *tail) mend(ctx context.Context, e *entry) error {
 	if e.flaw != doubtful && e.flaw != unparsed {
 		return e.unreadable()
 	}
-	const publishTime, key, compression, size, batched, eventTime = 3, 6, 8, 9, 11, 12
+	const publishTime, key, compression, size, batched, eventTime, schemaVersion = 3, 6, 8, 9, 11, 12, 16
 	meta, payload, err := t.stored.fetch(ctx, t.cursor, e.id)
 	if err != nil {
 		return err
@@ -76,6 +76,7 @@ func (t *tail) mend(ctx context.Context, e *entry) error {
 			Key:    []byte(meta.text(key)),
 			Time:   time.UnixMilli(int64(cmp.Or(meta.number(eventTime), meta.number(publishTime)))),
 			Offset: log.OffsetOf(e.id.ledger, e.id.entry, 0),
+			Schema: t.log.versions.name(meta.value(schemaVersion).bytes),
 		})
 	}
 	return nil

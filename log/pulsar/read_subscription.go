@@ -70,6 +70,7 @@ type subscription struct {
 
 	mu        sync.Mutex
 	listening bool
+	versions  versionCache
 	partial   *entry
 	queue     []*entry
 	queued    int64 // bytes
@@ -88,7 +89,7 @@ func (l *Log) subscribe(ctx context.Context, from source) (*subscription, error)
 	}
 	s := &subscription{
 		source: from, readers: &l.readers, name: "tabled-" + rand.Text(), newest: noEntry, listening: from.start == noEntry && !from.latest,
-		pacing: make(chan pulsar.ConsumerMessage, from.window/2),
+		pacing: make(chan pulsar.ConsumerMessage, from.window/2), versions: versionCache{names: &l.versions},
 		sought: make(chan struct{}), filled: make(chan struct{}, 1), lost: make(chan struct{}),
 	}
 	l.readers.unreleased.Add(1)
@@ -200,6 +201,7 @@ func (s *subscription) BeforeConsume(message pulsar.ConsumerMessage) {
 	index := max(m.ID().BatchIdx(), 0)
 	if index == 0 && s.partial == nil {
 		s.partial = startEntry(m)
+		s.partial.schema = s.versions.name(m.SchemaVersion())
 	} else if index == 0 || s.partial == nil {
 		s.loseLocked(fmt.Errorf("%w: the broker sent a part of a batch", log.ErrUnavailable))
 		return

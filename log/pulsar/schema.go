@@ -3,6 +3,7 @@ package pulsar
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"strings"
 	"unicode/utf8"
 
@@ -40,6 +41,10 @@ type topicSchema struct {
 	name       string
 	definition string
 	properties map[string]string
+}
+
+func (s topicSchema) equal(other topicSchema) bool {
+	return s.version == other.version && s.kind == other.kind && s.definition == other.definition && maps.Equal(s.properties, other.properties)
 }
 
 // check returns why a typed reader might fail on one of the messages, or nil.
