@@ -48,7 +48,7 @@ func (a *app) getCommand() *cobra.Command {
 			case !found:
 				return fmt.Errorf("%w: %q has no %.200q", errAbsent, args[0], key)
 			case asJSON:
-				_, err := output{a.stdout}.Write(jsonl.AppendRowWithMetadata(nil, row))
+				_, err := output{a.stdout}.Write(jsonl.Entry{Row: row}.AppendWithMetadata(nil))
 				return err
 			case isTerminal(a.stdout):
 				return a.printLine(printable(string(row.Value)))

@@ -100,7 +100,7 @@ func (a *app) connect(cmd *cobra.Command) (err error) {
 	if err != nil {
 		return err
 	}
-	a.catalog, err = backend.Connect(a.where, a.state.localDir, catalog.Options{Views: views, StateTable: a.state.table}, a.security)
+	a.catalog, err = backend.Connect(a.where, a.state.localDir, catalog.Options{Views: catalog.View{Options: views}, StateTable: a.state.table}, a.security)
 	return err
 }
 

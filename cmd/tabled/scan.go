@@ -38,7 +38,7 @@ func (a *app) printRows(ctx context.Context, reader catalog.Reader, keys table.R
 			_ = out.Flush() // to end on a whole line
 			return err
 		}
-		line = jsonl.AppendRow(line[:0], row)
+		line = jsonl.Entry{Row: row}.Append(line[:0])
 		if _, err := out.Write(line); err != nil {
 			return err
 		}

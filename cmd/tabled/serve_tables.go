@@ -34,8 +34,8 @@ func (a *app) openServed(hasLog bool, tables map[string]tableConfig, logger *slo
 			return served{}, err
 		}
 	}
-	opts := catalog.Options{StateTable: a.state.table, Tables: map[string]table.Options{}}
-	if opts.Views, err = a.views.options(); err != nil {
+	opts := catalog.Options{StateTable: a.state.table, Tables: map[string]catalog.View{}}
+	if opts.Views.Options, err = a.views.options(); err != nil {
 		return served{}, err
 	}
 	opts.Views.Logger = logger
@@ -85,7 +85,7 @@ func (a *app) openServed(hasLog bool, tables map[string]tableConfig, logger *slo
 }
 
 // options returns the daemon's, with the table's own in their place.
-func (c tableConfig) options(daemon table.Options) (table.Options, error) {
+func (c tableConfig) options(daemon catalog.View) (catalog.View, error) {
 	settings := map[string]string{
 		"memory-budget": fmt.Sprint(daemon.MemoryBudget),
 		"max-staleness": daemon.MaxStaleness.String(),
@@ -94,7 +94,7 @@ func (c tableConfig) options(daemon table.Options) (table.Options, error) {
 	maps.Copy(settings, c.view)
 	opts, err := table.OptionsFromMap(settings)
 	opts.Logger = daemon.Logger
-	return opts, err
+	return catalog.View{Options: opts}, err
 }
 
 // openOwned locks a directory at once, so that commands go through the daemon

@@ -60,7 +60,7 @@ func (a *app) watch(ctx context.Context, name string, opts table.WatchOptions) e
 		if change.Kind != table.Existing {
 			resume = change.Position
 		}
-		line = jsonl.AppendChange(line[:0], change)
+		line = jsonl.Entry{Row: change.Row}.AppendChange(line[:0], change)
 		if _, err := out.Write(line); err != nil {
 			return err
 		}

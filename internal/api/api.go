@@ -47,13 +47,18 @@ type Create struct {
 	TombstoneRetention string `json:"tombstone_retention,omitempty" example:"24h" doc:"How long compaction keeps a tombstone. The default is 24h."`
 }
 
+// Shape answers GET /v1/tables/T/shape.
+type Shape struct {
+	Shape map[string]string `json:"shape" doc:"The format, the indexes and the partitions that the daemon was given for the table."`
+}
+
 // Count answers GET /v1/tables/T/count.
 type Count struct {
 	Count    int          `json:"count"`
 	Position log.Position `json:"position"`
 }
 
-// Page answers GET /v1/tables/T/rows and POST /v1/tables/T/get.
+// Page answers GET /v1/tables/T/rows and /indexes/NAME, and POST /v1/tables/T/get.
 type Page struct {
 	Rows     []Row        `json:"rows" nullable:"false"`
 	Next     string       `json:"next,omitempty" doc:"The cursor of the next page. Absent on the last."`

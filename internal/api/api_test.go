@@ -99,7 +99,7 @@ func FuzzAnyBytesAreCarried(f *testing.F) {
 		same(gotRow, row, err)
 
 		var printed Row
-		if err = json.Unmarshal(jsonl.AppendRowWithMetadata(nil, row), &printed); err == nil {
+		if err = json.Unmarshal(jsonl.Entry{Row: row}.AppendWithMetadata(nil), &printed); err == nil {
 			gotRow, err = printed.Decode()
 		}
 		same(gotRow, row, err)

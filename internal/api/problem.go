@@ -26,6 +26,8 @@ var (
 	ErrForeign = errors.New("foreign request")
 	// ErrAbsent means that the table does not have the key.
 	ErrAbsent = errors.New("no such key")
+	// ErrUnreadable stands for a [*table.KeyError].
+	ErrUnreadable = errors.New("unreadable row")
 	// ErrNotServed means that the daemon was not told to serve the table.
 	ErrNotServed = errors.New("table not served")
 	// ErrNoRoute means that the API has no such path.
@@ -58,6 +60,9 @@ var kinds = []struct {
 	{"read_only", ErrReadOnly, http.StatusForbidden},
 	{"foreign", ErrForeign, http.StatusForbidden},
 	{"absent", ErrAbsent, http.StatusNotFound},
+	{"no_index", table.ErrNoIndex, http.StatusNotFound},
+	{"outside-subset", table.ErrOutsideSubset, http.StatusMisdirectedRequest},
+	{"unreadable", ErrUnreadable, http.StatusUnprocessableEntity},
 	{"not_served", ErrNotServed, http.StatusNotFound},
 	{"no_route", ErrNoRoute, http.StatusNotFound},
 	{"method_not_allowed", ErrMethod, http.StatusMethodNotAllowed},
@@ -94,6 +99,8 @@ type Problem struct { //nolint:errname // the RFC's name, which OpenAPI's schema
 	Position log.Position `json:"position,omitzero" required:"false" doc:"Where a lagged watch resumes, or what a failed write of records did store."`
 	Stored   int64        `json:"stored,omitempty" doc:"How many records a failed write of records surely stored."`
 	Record   *int         `json:"record,omitempty" doc:"The index of a record that was refused. Those before it are stored, and none after."`
+
+	Partition *int `json:"partition,omitempty" doc:"The partition of a key that is outside the daemon's subset."`
 }
 
 // ProblemOf returns the problem that stands for an error.
@@ -112,6 +119,9 @@ func ProblemOf(err error) *Problem {
 	}
 	if lag, ok := errors.AsType[*table.LagError](err); ok {
 		p.Status, p.Code, p.Position = http.StatusServiceUnavailable, codeLagged, lag.Resume
+	}
+	if outside, ok := errors.AsType[*table.SubsetError](err); ok {
+		p.Partition = &outside.Partition
 	}
 	p.Title = http.StatusText(p.Status)
 	return p

@@ -120,6 +120,12 @@ func (r Record) Decode() (log.Record, error) {
 // Row is a row with its record's metadata, as `get --json` prints it.
 type Row struct {
 	Pair
+	Unreadable   *string `json:"unreadable,omitempty" doc:"In place of value: why the table's format cannot read the row."`
+	Term         *string `json:"term,omitempty" doc:"What an index has the row under."`
+	TermBase64   Base64  `json:"term_base64,omitempty"`
+	LogKey       *string `json:"log_key,omitempty" doc:"The record's key, if the table's format gave the row another."`
+	LogKeyBase64 Base64  `json:"log_key_base64,omitempty"`
+
 	Version log.EventID `json:"version" doc:"The record's partition and offset."`
 	Time    string      `json:"time" format:"date-time"`
 	Headers []Pair      `json:"headers" nullable:"false"`
@@ -127,25 +133,41 @@ type Row struct {
 
 const timeLayout = "2006-01-02T15:04:05.000Z"
 
-// RowOf returns a row. It may point into the row.
-func RowOf(row table.Row[[]byte]) Row {
-	if row.Value == nil {
-		row.Value = []byte{}
+// Decode also reads a row that has no metadata. One that is unreadable comes
+// with a [*table.KeyError].
+func (r Row) Decode() (row table.Row[[]byte], err error) {
+	row.Version, row.LogKey = r.Version, eitherForm(r.LogKey, r.LogKeyBase64)
+	if row.Headers, err = decodeHeaders(r.Headers); err == nil && r.Time != "" {
+		row.Time, err = parseTime(r.Time)
 	}
-	return Row{Pair: PairOf(row.Key, row.Value), Version: row.Version, Time: row.Time.UTC().Format(timeLayout), Headers: headersOf(row.Headers)}
+	if err == nil {
+		row.Key, row.Value, err = r.decodeOr(r.Unreadable, r.Version)
+	}
+	return row, err
 }
 
-// Decode is the reverse of [RowOf]. It also reads a row that has no metadata.
-func (r Row) Decode() (row table.Row[[]byte], err error) {
-	row.Version = r.Version
-	if row.Key, row.Value, err = r.Pair.Decode(); err != nil {
-		return row, err
+// DecodeMatch is [Row.Decode] for a row of an index.
+func (r Row) DecodeMatch() (table.Match[[]byte], error) {
+	row, err := r.Decode()
+	return table.Match[[]byte]{Term: string(eitherForm(r.Term, r.TermBase64)), Row: row}, err
+}
+
+// decodeOr is [Pair.Decode], but gives a [*table.KeyError] if there is a reason.
+func (p Pair) decodeOr(unreadable *string, version log.EventID) (key string, value []byte, err error) {
+	if unreadable == nil {
+		return p.Decode()
 	}
-	if row.Headers, err = decodeHeaders(r.Headers); err != nil || r.Time == "" {
-		return row, err
+	if key, err = p.Key.Decode(); err != nil {
+		return "", nil, err
 	}
-	row.Time, err = parseTime(r.Time)
-	return row, err
+	return key, nil, &table.KeyError{Key: key, Version: version, Err: errors.New(*unreadable)}
+}
+
+func eitherForm(text *string, binary Base64) []byte {
+	if text != nil {
+		return []byte(*text)
+	}
+	return binary
 }
 
 // parseTime also reads the years past 9999 that a producer gives its records

@@ -21,21 +21,24 @@ const MoreField = "more: true"
 // Change is a line of `tabled watch`.
 type Change struct {
 	Pair
-	CaughtUp bool         `json:"caught_up,omitempty"`
-	Position log.Position `json:"position,omitzero" required:"false"`
+	Unreadable *string      `json:"unreadable,omitempty"`
+	Version    log.EventID  `json:"version,omitzero" required:"false"`
+	CaughtUp   bool         `json:"caught_up,omitempty"`
+	Position   log.Position `json:"position,omitzero" required:"false"`
 }
 
-// Decode returns the change that an event of a name carried.
+// Decode returns the change that an event of a name carried. That of an
+// unreadable row comes with a [*table.KeyError].
 func (c Change) Decode(event string) (change table.Change[[]byte], err error) {
-	change.Position = c.Position
+	change.Position, change.Version = c.Position, c.Version
 	if event == EventCaughtUp {
 		change.Kind = table.CaughtUp
 		return change, nil
 	}
-	switch change.Key, change.Value, err = c.Pair.Decode(); {
+	switch change.Key, change.Value, err = c.decodeOr(c.Unreadable, c.Version); {
 	case event == EventRow:
 		change.Kind, change.More = table.Existing, true
-	case change.Value == nil:
+	case change.Value == nil && c.Unreadable == nil:
 		change.Kind = table.Delete
 	default:
 		change.Kind = table.Put

@@ -24,13 +24,15 @@ type Catalog interface {
 	// Statuses describes, by name, the tables whose views are open or have failed
 	// to open. It opens none, and never waits for a log.
 	Statuses(ctx context.Context) (map[string]table.Status, error)
+	// Shape returns the settings of a table's view, without touching the table.
+	Shape(ctx context.Context, name string) (Shape, error)
 	// Create makes a table, or fails with [log.ErrExists].
 	Create(ctx context.Context, name string, opts log.CreateOptions) error
 	// Reader returns a table that may still be loading, or fails with
 	// [log.ErrNotFound]. It changes nothing in the log.
 	Reader(ctx context.Context, name string) (Reader, error)
 	// Writer returns a table to write to. Only an embedded table is made if it
-	// is missing.
+	// is missing. One that has a format fails with [log.ErrRefused].
 	Writer(ctx context.Context, name string) (Writer, error)
 	// Compact compacts a table's log, or says why it cannot.
 	Compact(ctx context.Context, name string) error
@@ -55,8 +57,15 @@ type Reader interface {
 	Row(ctx context.Context, key string) (table.Row[[]byte], bool, error)
 	GetMany(ctx context.Context, keys ...string) (map[string]table.Row[[]byte], error)
 	Scan(ctx context.Context, keys table.Range) iter.Seq2[table.Row[[]byte], error]
+	ScanIndex(ctx context.Context, index string, terms table.Range) iter.Seq2[table.Match[[]byte], error]
+	// First returns the first few rows, with their metadata. It leaves out those
+	// that are unreadable.
+	First(ctx context.Context, rows int) ([]table.Row[[]byte], error)
 	Watch(ctx context.Context, opts table.WatchOptions) iter.Seq2[table.Change[[]byte], error]
 }
+
+// OneTerm returns the range that holds one term alone.
+func OneTerm(term string) table.Range { return table.Range{From: term, To: term + "\x00"} }
 
 // Writer writes to one table. Its methods are those of [table.Writer].
 type Writer interface {

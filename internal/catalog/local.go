@@ -1,13 +1,11 @@
 package catalog
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"os"
-	"path/filepath"
 	"slices"
 	"sync"
 	"time"
@@ -39,11 +37,11 @@ type Backend interface {
 // Options configure a [Local].
 type Options struct {
 	// Views are the options of every view. Each persists under Views.Dir, in a
-	// directory of its table's name. If that is empty, views are temporary.
-	Views table.Options
+	// directory for its table and shape. If that is empty, views are temporary.
+	Views View
 	// Tables are the tables that are expected to exist, each with options that
 	// stand in for Views. An empty Dir there means the usual directory.
-	Tables map[string]table.Options
+	Tables map[string]View
 	// StateTable is the table that holds the cluster's component state.
 	StateTable string
 	// LocalState, unless nil, holds this node's. The catalog owns it.
@@ -129,6 +127,9 @@ func (l *Local) Reader(ctx context.Context, name string) (Reader, error) {
 
 // Writer implements [Catalog].
 func (l *Local) Writer(ctx context.Context, name string) (Writer, error) {
+	if err := l.checkWritable(name); err != nil {
+		return nil, err
+	}
 	held, err := l.withLog(ctx, name, true)
 	if err != nil {
 		return nil, err
@@ -198,28 +199,6 @@ func (l *Local) whileOpen(ctx context.Context, fn func(context.Context) error) e
 		return log.ErrClosed
 	}
 	return err
-}
-
-// viewOptions puts even temporary views on disk, since a table may be larger
-// than memory.
-func (l *Local) viewOptions(name string) (table.Options, error) {
-	opts, own := l.opts.Tables[name]
-	if !own {
-		opts = l.opts.Views
-	} else if opts.Dir != "" {
-		return opts, nil
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.opts.Views.Dir == "" && l.tempDir == "" {
-		dir, err := os.MkdirTemp("", "tabled-")
-		if err != nil {
-			return opts, fmt.Errorf("make temporary state: %w; name a directory with --state", err)
-		}
-		l.tempDir = dir
-	}
-	opts.Dir = filepath.Join(cmp.Or(l.opts.Views.Dir, l.tempDir), name)
-	return opts, nil
 }
 
 type writer struct {

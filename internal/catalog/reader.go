@@ -51,6 +51,24 @@ func (r reader) Scan(ctx context.Context, keys table.Range) iter.Seq2[table.Row[
 	return healing(ctx, r, r.View.Scan(ctx, keys))
 }
 
+func (r reader) ScanIndex(ctx context.Context, index string, terms table.Range) iter.Seq2[table.Match[[]byte], error] {
+	return healing(ctx, r, r.View.ScanIndex(ctx, index, terms))
+}
+
+func (r reader) First(ctx context.Context, count int) (rows []table.Row[[]byte], _ error) {
+	for row, err := range r.Scan(ctx, table.Range{}) {
+		if err == nil {
+			rows = append(rows, row)
+		} else if !errors.As(err, new(*table.KeyError)) {
+			return nil, err
+		}
+		if count--; count <= 0 {
+			break
+		}
+	}
+	return rows, nil
+}
+
 func (r reader) Watch(ctx context.Context, opts table.WatchOptions) iter.Seq2[table.Change[[]byte], error] {
 	return healing(ctx, r, r.View.Watch(ctx, opts))
 }

@@ -52,6 +52,11 @@ func (r Routed) Statuses(ctx context.Context) (map[string]table.Status, error) {
 	return all, nil
 }
 
+// Shape implements [Catalog].
+func (r Routed) Shape(ctx context.Context, name string) (Shape, error) {
+	return r.home(name).Shape(ctx, name)
+}
+
 // Create implements [Catalog].
 func (r Routed) Create(ctx context.Context, name string, opts log.CreateOptions) error {
 	return r.home(name).Create(ctx, name, opts)

@@ -3,6 +3,7 @@ package catalog
 import (
 	"context"
 	"errors"
+	"io"
 	"sync/atomic"
 
 	"github.com/tabled/tabled/log"
@@ -22,6 +23,9 @@ type opened struct {
 	writer *table.Writer[[]byte]
 	view   *table.View[[]byte]
 
+	mapping table.Mapping // of the table's format, which outlasts its views
+	format  io.Closer
+
 	failure string // why the last view did not open or load
 	outage  error  // if the last turn found the log out of reach
 }
@@ -40,6 +44,9 @@ func (o *opened) hasView() bool {
 func (o *opened) close() (err error) {
 	if o.view != nil {
 		err = o.view.Close()
+	}
+	if o.format != nil {
+		err = errors.Join(err, o.format.Close())
 	}
 	if o.log != nil {
 		err = errors.Join(err, o.log.Close())
@@ -160,11 +167,8 @@ func (l *Local) openView(ctx context.Context, name string, held *opened) error {
 	if err := l.openLog(ctx, name, false, held); err != nil {
 		return err
 	}
-	opts, err := l.viewOptions(name)
-	if err != nil {
-		return err
-	}
-	held.view, err = table.Start(ctx, held.log, table.Bytes(), opts)
+	view, err := l.startView(ctx, name, held)
+	held.view = view
 	return err
 }
 

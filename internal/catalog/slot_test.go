@@ -158,7 +158,7 @@ func TestCallersShareOneTimeout(t *testing.T) {
 
 func TestOnlyAnExpectedTableIsRememberedAsMissing(t *testing.T) {
 	tables := catalog.NewLocal(scripted{open: func(context.Context, string) (log.Log, error) { return nil, log.ErrNotFound }},
-		catalog.Options{Tables: map[string]table.Options{"expected": {}}})
+		catalog.Options{Tables: map[string]catalog.View{"expected": {}}})
 	defer tables.Close()
 	for _, name := range []string{"expected", "mistyped"} {
 		if err := load(t.Context(), tables, name); !errors.Is(err, log.ErrNotFound) {

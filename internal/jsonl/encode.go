@@ -6,61 +6,11 @@ package jsonl
 import (
 	"encoding/base64"
 	"encoding/hex"
-	"fmt"
 	"unicode"
 	"unicode/utf8"
-
-	"github.com/tabled/tabled/log"
-	"github.com/tabled/tabled/table"
 )
 
 const timeLayout = "2006-01-02T15:04:05.000Z"
-
-// AppendRow appends a line with the row's key and value.
-func AppendRow(dst []byte, row table.Row[[]byte]) []byte {
-	return append(openRow(dst, row), "}\n"...)
-}
-
-// AppendRowWithMetadata appends a line that also has the row's version, and
-// the time and headers of its record.
-func AppendRowWithMetadata(dst []byte, row table.Row[[]byte]) []byte {
-	dst = fmt.Appendf(openRow(dst, row), `,"version":"%s","time":"%s","headers":[`, row.Version, row.Time.UTC().Format(timeLayout))
-	for i, header := range row.Headers {
-		if i > 0 {
-			dst = append(dst, ',')
-		}
-		dst = append(openPair(dst, header.Key, header.Value), '}')
-	}
-	return append(dst, "]}\n"...)
-}
-
-// AppendChange appends the line for one event of a watch.
-func AppendChange(dst []byte, change table.Change[[]byte]) []byte {
-	switch change.Kind {
-	case table.Existing:
-		return AppendRow(dst, change.Row)
-	case table.CaughtUp:
-		dst = append(dst, `{"caught_up":true`...)
-	case table.Put:
-		dst = openRow(dst, change.Row)
-	case table.Delete:
-		dst = openPair(dst, change.Key, nil)
-	}
-	return closeAt(dst, change.Position)
-}
-
-func closeAt(dst []byte, position log.Position) []byte {
-	dst = append(append(dst, `,"position":"`...), position.String()...)
-	return append(dst, "\"}\n"...)
-}
-
-// openRow never writes null: a row that exists has a value, however empty.
-func openRow(dst []byte, row table.Row[[]byte]) []byte {
-	if row.Value == nil {
-		row.Value = []byte{}
-	}
-	return openPair(dst, row.Key, row.Value)
-}
 
 func openPair(dst []byte, key string, value []byte) []byte {
 	dst = appendField(append(dst, '{'), "key", []byte(key))

@@ -141,7 +141,7 @@ func FuzzRoundTrip(f *testing.F) {
 	f.Add(`{"key":"a","value":"\ud83d\ude00"}`, []byte(`\`))
 	f.Fuzz(func(t *testing.T, key string, value []byte) {
 		_, _ = readAll(strings.NewReader(key)) // must not panic
-		line := AppendRow(nil, table.Row[[]byte]{Key: key, Value: value})
+		line := Entry{Row: table.Row[[]byte]{Key: key, Value: value}}.Append(nil)
 		if !json.Valid(line) || bytes.ContainsFunc(line[:len(line)-1], unicode.IsControl) {
 			t.Fatalf("wrote %q", line)
 		}

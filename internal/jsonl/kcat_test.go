@@ -69,7 +69,7 @@ func TestMetadataReadsBack(t *testing.T) {
 		Key: []byte("a"), Value: []byte("1"), Time: time.UnixMilli(1700000000123).UTC(),
 		Headers: []log.Header{{Key: "\xff", Value: []byte("\xfe")}, {Key: ""}, {Key: "", Value: []byte{}}},
 	}
-	line := AppendRowWithMetadata(nil, table.Row[[]byte]{Key: "a", Value: want.Value, Time: want.Time, Headers: want.Headers})
+	line := Entry{Row: table.Row[[]byte]{Key: "a", Value: want.Value, Time: want.Time, Headers: want.Headers}}.AppendWithMetadata(nil)
 	if got, err := NewReader(strings.NewReader(string(line))).Next(); err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("%s read as %+v, %v", line, got, err)
 	}

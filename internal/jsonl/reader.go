@@ -104,6 +104,8 @@ func parsePair(fields object) (key, value []byte, err error) {
 	case err != nil:
 	case key == nil:
 		err = errors.New(`no key; write each line as {"key":"a","value":"1"}`)
+	case value == nil && fields.has("unreadable"):
+		err = errors.New("the row was unreadable when it was exported, and has no value; mend it and export again, or drop the line")
 	case value == nil && !fields.hasBytes("value"):
 		err = errors.New(`no value; to delete the key, write "value":null`)
 	}

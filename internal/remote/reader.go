@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strconv"
 	"sync"
 	"time"
 
@@ -133,24 +134,53 @@ func (r *reader) Len(ctx context.Context) (int, error) {
 }
 
 // Row sends its key in a body, since the longest keys do not fit a URL.
-func (r *reader) Row(ctx context.Context, key string) (table.Row[[]byte], bool, error) {
-	rows, err := r.GetMany(ctx, key)
-	row, found := rows[key]
-	return row, found, err
+func (r *reader) Row(ctx context.Context, key string) (row table.Row[[]byte], found bool, err error) {
+	page, err := r.get(ctx, []string{key})
+	if err != nil || len(page.Rows) == 0 {
+		return row, false, err
+	}
+	row, err = decodeRow(page.Rows[0])
+	return row, err == nil, err
 }
 
 func (r *reader) GetMany(ctx context.Context, keys ...string) (map[string]table.Row[[]byte], error) {
-	page, err := call[api.Page](ctx, r.catalog, withBody(r.read(http.MethodPost, "/get"), api.GetManyOf(keys)))
+	page, err := r.get(ctx, keys)
 	if err != nil {
 		return nil, err
 	}
 	rows := make(map[string]table.Row[[]byte], len(page.Rows))
 	for _, encoded := range page.Rows {
-		row, err := encoded.Decode()
+		row, err := decodeRow(encoded)
 		if err != nil {
-			return nil, fmt.Errorf("the daemon sent a bad row: %w", err)
+			return nil, err
 		}
 		rows[row.Key] = row
 	}
 	return rows, nil
+}
+
+func (r *reader) get(ctx context.Context, keys []string) (api.Page, error) {
+	return call[api.Page](ctx, r.catalog, withBody(r.read(http.MethodPost, "/get"), api.GetManyOf(keys)))
+}
+
+func (r *reader) First(ctx context.Context, count int) (rows []table.Row[[]byte], err error) {
+	req := r.read(http.MethodGet, "/rows")
+	req.query.Set("limit", strconv.Itoa(count))
+	page, err := call[api.Page](ctx, r.catalog, req)
+	for _, encoded := range page.Rows {
+		if row, err := decodeRow(encoded); err == nil {
+			rows = append(rows, row)
+		} else if isLast(err) {
+			return nil, err
+		}
+	}
+	return rows, err
+}
+
+func decodeRow(encoded api.Row) (table.Row[[]byte], error) {
+	row, err := encoded.Decode()
+	if isLast(err) {
+		return row, fmt.Errorf("the daemon sent a bad row: %w", err)
+	}
+	return row, err
 }

@@ -100,6 +100,16 @@ func (c *Catalog) Statuses(ctx context.Context) (map[string]table.Status, error)
 	return statuses, err
 }
 
+// Shape implements [catalog.Catalog].
+func (c *Catalog) Shape(ctx context.Context, name string) (catalog.Shape, error) {
+	path, err := tablePath(name)
+	if err != nil {
+		return nil, err
+	}
+	answer, err := call[api.Shape](ctx, c, request{method: http.MethodGet, path: path + "/shape"})
+	return answer.Shape, err
+}
+
 // Create implements [catalog.Catalog].
 func (c *Catalog) Create(ctx context.Context, name string, opts log.CreateOptions) error {
 	path, err := tablePath(name)

@@ -13,37 +13,62 @@ import (
 	"net/url"
 
 	"github.com/tabled/tabled/internal/api"
+	"github.com/tabled/tabled/internal/catalog"
 	"github.com/tabled/tabled/table"
 )
 
 // Scan reads one snapshot. Its rows have no metadata.
 func (r *reader) Scan(ctx context.Context, keys table.Range) iter.Seq2[table.Row[[]byte], error] {
-	return func(yield func(table.Row[[]byte], error) bool) {
-		req := r.read(http.MethodGet, "/export")
-		setIf(req.query, "prefix", keys.Prefix)
-		setIf(req.query, "from", keys.From)
-		setIf(req.query, "to", keys.To)
-		if keys.Reverse {
+	return export(ctx, r, "/export", keys, api.Row.Decode)
+}
+
+// ScanIndex is as Scan, but cannot go in reverse.
+func (r *reader) ScanIndex(ctx context.Context, index string, terms table.Range) iter.Seq2[table.Match[[]byte], error] {
+	if catalog.CheckName(index) != nil { // and so cannot stand in a path
+		return func(yield func(table.Match[[]byte], error) bool) {
+			yield(table.Match[[]byte]{}, fmt.Errorf("%w: %.80q", table.ErrNoIndex, index))
+		}
+	}
+	return export(ctx, r, "/indexes/"+index+"/export", terms, api.Row.DecodeMatch)
+}
+
+func export[T any](ctx context.Context, r *reader, route string, bounds table.Range, decode func(api.Row) (T, error)) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		req := r.read(http.MethodGet, route)
+		setIf(req.query, "prefix", bounds.Prefix)
+		setIf(req.query, "from", bounds.From)
+		setIf(req.query, "to", bounds.To)
+		if bounds.Reverse {
 			req.query.Set("reverse", "true")
 		}
+		var none T
 		body, err := r.catalog.open(ctx, req, "")
 		if err != nil {
-			yield(table.Row[[]byte]{}, err)
+			yield(none, err)
 			return
 		}
 		defer body.Close()
 		for lines := json.NewDecoder(body); ; {
 			row, err := r.nextRow(ctx, lines)
-			if errors.Is(err, errLastRow) || !yield(row, err) || err != nil {
+			if err != nil {
+				if !errors.Is(err, errLastRow) {
+					yield(none, err)
+				}
+				return
+			}
+			if item, err := decode(row); !yield(item, err) || isLast(err) {
 				return
 			}
 		}
 	}
 }
 
+// isLast reports whether an error ends a stream. That of one row does not.
+func isLast(err error) bool { return err != nil && !errors.As(err, new(*table.KeyError)) }
+
 var errLastRow = errors.New("no more rows")
 
-func (r *reader) nextRow(ctx context.Context, lines *json.Decoder) (row table.Row[[]byte], err error) {
+func (r *reader) nextRow(ctx context.Context, lines *json.Decoder) (row api.Row, err error) {
 	var line struct {
 		api.Row
 		api.ExportFailure
@@ -58,7 +83,7 @@ func (r *reader) nextRow(ctx context.Context, lines *json.Decoder) (row table.Ro
 	case line.Error != nil:
 		return row, line.Error
 	}
-	return line.Decode()
+	return line.Row, nil
 }
 
 // Watch gives changes without their old values and metadata. It does not
@@ -82,7 +107,7 @@ func (r *reader) Watch(ctx context.Context, opts table.WatchOptions) iter.Seq2[t
 		defer body.Close()
 		for stream := bufio.NewReader(body); ; {
 			change, err := r.nextChange(ctx, stream)
-			if !yield(change, err) || err != nil {
+			if !yield(change, err) || isLast(err) {
 				return
 			}
 		}

@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/tabled/tabled/internal/api"
-	"github.com/tabled/tabled/table"
+	"github.com/tabled/tabled/internal/jsonl"
 )
 
 // takeTurn waits until few enough reads are taking rows from a table. A row's
@@ -53,10 +53,10 @@ func (s *Server) hold(ctx context.Context, size int) error {
 
 // holdWhile counts one row of a stream during send. It waits for room, since a
 // stream is costly to start again.
-func (s *Server) holdWhile(ctx context.Context, row table.Row[[]byte], send func()) error {
+func (s *Server) holdWhile(ctx context.Context, row jsonl.Entry, send func()) error {
 	var share int64
 	// Most rows are too short to count however they are escaped, and go unmeasured.
-	if len(row.Headers) > 0 || (len(row.Key)+len(row.Value))*len(`\u0000`) > pieceBytes {
+	if len(row.Headers) > 0 || row.Unreadable != nil || row.Term != nil || (len(row.Key)+len(row.LogKey)+len(row.Value))*len(`\u0000`) > pieceBytes {
 		share = s.share(encodedBytes(row))
 	}
 	if share > 0 {
@@ -73,9 +73,18 @@ func (s *Server) holdWhile(ctx context.Context, row table.Row[[]byte], send func
 // its fields, its version and its time.
 const frameBytes = 192
 
-// encodedBytes is what a row's key, value and headers take in JSON.
-func encodedBytes(row table.Row[[]byte]) int {
+// encodedBytes is what the parts of a row that have no fixed size take in JSON.
+func encodedBytes(row jsonl.Entry) int {
 	size := textBytes([]byte(row.Key)) + textBytes(row.Value)
+	if row.LogKey != nil {
+		size += len(`,"log_key_base64":""`) + textBytes(row.LogKey)
+	}
+	if row.Term != nil {
+		size += len(`,"term_base64":""`) + textBytes([]byte(*row.Term))
+	}
+	if row.Unreadable != nil {
+		size += textBytes([]byte(row.Unreadable.Error()))
+	}
 	for _, header := range row.Headers {
 		size += len(`{"key_base64":"","value_base64":""},`) + textBytes([]byte(header.Key)) + textBytes(header.Value)
 	}

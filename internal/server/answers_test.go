@@ -24,7 +24,7 @@ func FuzzTheSizeOfTextIsWhatIsWritten(f *testing.F) {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, value []byte) {
-		line := jsonl.AppendRow(nil, table.Row[[]byte]{Value: value})
+		line := jsonl.Entry{Row: table.Row[[]byte]{Value: value}}.Append(nil)
 		text := bytes.SplitN(line, []byte(`":"`), 3)[2]
 		if got, want := textBytes(value), len(text)-len("\"}\n"); got != want {
 			t.Errorf("%s counts as %d, want %d", line, got, want)

@@ -10,6 +10,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/tabled/tabled/internal/api"
+	"github.com/tabled/tabled/internal/catalog"
 	"github.com/tabled/tabled/internal/jsonl"
 	"github.com/tabled/tabled/table"
 )
@@ -125,20 +126,24 @@ func (s *Server) getKey(ctx context.Context, p GetParams) (*huma.StreamResponse,
 	}
 	defer done()
 	row, found, err := reader.Row(ctx, key)
-	if err == nil {
-		_, err = stamp(ctx, reader)
+	entry, failure := jsonl.EntryOf(row, err)
+	if failure == nil {
+		_, failure = stamp(ctx, reader)
 	}
-	if err != nil {
-		return nil, err
-	} else if !found {
-		return nil, fmt.Errorf("%w: %.200q", api.ErrAbsent, key)
+	switch {
+	case failure != nil:
+		return nil, failure
+	case entry.Unreadable != nil:
+		return nil, fmt.Errorf("%w: %w", api.ErrUnreadable, err)
+	case !found:
+		return nil, s.absent(ctx, p.Table, key)
 	}
 	etag := `"` + row.Version.String() + `"`
 	unchanged := strings.Contains(p.IfNoneMatch, etag)
 	switch {
 	case unchanged:
 	case p.Metadata:
-		err = s.hold(ctx, encodedBytes(row))
+		err = s.hold(ctx, encodedBytes(entry))
 	default:
 		err = s.hold(ctx, len(row.Value))
 	}
@@ -151,9 +156,17 @@ func (s *Server) getKey(ctx context.Context, p GetParams) (*huma.StreamResponse,
 		c.w.WriteHeader(http.StatusNotModified)
 		return streamed(), nil
 	case p.Metadata:
-		return written(jsonType, jsonl.AppendRowWithMetadata(make([]byte, 0, encodedBytes(row)+frameBytes), row)), nil
+		return written(jsonType, entry.AppendWithMetadata(make([]byte, 0, encodedBytes(entry)+frameBytes))), nil
 	}
 	return written(bytesType, row.Value), nil
+}
+
+// absent names the partitions of a subset, since the key may be in another.
+func (s *Server) absent(ctx context.Context, name, key string) error {
+	if shape, _ := s.cfg.Catalog.Shape(ctx, name); shape[catalog.ShapePartitions] != "" {
+		return fmt.Errorf("%w in the partitions %s: %.200q", api.ErrAbsent, shape[catalog.ShapePartitions], key)
+	}
+	return fmt.Errorf("%w: %.200q", api.ErrAbsent, key)
 }
 
 func (s *Server) writeKey(ctx context.Context, p WriteParams) (*reply[api.Written], error) {

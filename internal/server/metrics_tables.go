@@ -16,17 +16,20 @@ func tableDesc(name, help string, labels ...string) *prometheus.Desc {
 }
 
 var (
-	stateDesc     = tableDesc("state", "1 for the state that the view is in, and 0 for the others.", "state")
-	lagDesc       = tableDesc("lag_records", "About how many records the view has yet to read.", "partition")
-	stalenessDesc = tableDesc("staleness_seconds", "Time since the view was last known to be current.")
-	progressDesc  = tableDesc("load_progress_ratio", "How much of the log a load has read.")
-	rowsDesc      = tableDesc("rows", "Rows in the view.")
-	diskDesc      = tableDesc("disk_bytes", "Size of the view's files.")
-	recordsDesc   = tableDesc("records_read_total", "Records that the view has read.")
-	rebuildsDesc  = tableDesc("rebuilds_total", "Times that the view had to load the table again.")
-	keylessDesc   = tableDesc("keyless_records", "Records that were skipped for having no key.")
-	sourcesDesc   = tableDesc("keys_with_two_sources", "Keys that the view's promises do not cover.")
-	warningsDesc  = tableDesc("warnings", "Settings of the log that endanger the table.")
+	stateDesc      = tableDesc("state", "1 for the state that the view is in, and 0 for the others.", "state")
+	lagDesc        = tableDesc("lag_records", "About how many records the view has yet to read.", "partition")
+	stalenessDesc  = tableDesc("staleness_seconds", "Time since the view was last known to be current.")
+	progressDesc   = tableDesc("load_progress_ratio", "How much of the log a load has read.")
+	rowsDesc       = tableDesc("rows", "Rows in the view.")
+	diskDesc       = tableDesc("disk_bytes", "Size of the view's files.")
+	recordsDesc    = tableDesc("records_read_total", "Records that the view has read.")
+	rebuildsDesc   = tableDesc("rebuilds_total", "Times that the view had to load the table again.")
+	keylessDesc    = tableDesc("keyless_records", "Records that were skipped for having no key.")
+	sourcesDesc    = tableDesc("keys_with_two_sources", "Keys that the view's promises do not cover.")
+	unreadableDesc = tableDesc("unreadable_rows", "Rows that the table's format cannot read.")
+	entriesDesc    = tableDesc("index_entries", "Pairs of a term and a row in an index.", "index")
+	skippedDesc    = tableDesc("index_skipped_rows", "Rows that lookups in an index cannot find.", "index")
+	warningsDesc   = tableDesc("warnings", "Settings of the log that endanger the table.")
 
 	compactionsDesc = tableDesc("compactions_total", "Compactions of an embedded log's partitions, or those asked of a broker through this daemon.", "outcome")
 	logBytesDesc    = tableDesc("log_bytes", "Size of an embedded log.")
@@ -85,4 +88,9 @@ func collectStatus(out chan<- prometheus.Metric, name string, s table.Status) {
 	gauge(diskDesc, float64(s.DiskBytes))
 	gauge(keylessDesc, float64(s.Keyless))
 	gauge(sourcesDesc, float64(s.TwoSources))
+	gauge(unreadableDesc, float64(s.Unreadable))
+	for _, index := range s.Indexes {
+		gauge(entriesDesc, float64(index.Entries), index.Name)
+		gauge(skippedDesc, float64(index.Skipped), index.Name)
+	}
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"iter"
 	"net/http"
 	"slices"
 	"strings"
@@ -25,8 +26,22 @@ func (s *Server) routeRows() {
 	handle(s, route{id: "get-many", method: http.MethodPost, path: tablePath + "/get", summary: "Read several keys as of one moment", gives: page}, s.getMany)
 	handle(s, route{
 		id: "export", method: http.MethodGet, path: tablePath + "/export", summary: "Stream one snapshot as JSON Lines", long: true,
-		gives: content(linesType, textSchema(`A row on each line. A stream that fails has {"error":PROBLEM} as its last line, and is cut off.`)),
+		gives: linesContent(),
 	}, s.export)
+}
+
+func linesContent() map[string]*huma.MediaType {
+	return content(linesType, textSchema(`A row on each line. A stream that fails has {"error":PROBLEM} as its last line, and is cut off.`))
+}
+
+func entries(ctx context.Context, reader catalog.Reader, keys table.Range) iter.Seq2[jsonl.Entry, error] {
+	return func(yield func(jsonl.Entry, error) bool) {
+		for row, err := range reader.Scan(ctx, keys) {
+			if !yield(jsonl.EntryOf(row, err)) {
+				return
+			}
+		}
+	}
 }
 
 // RangeParams select keys. Each may hold any bytes, percent-encoded.
@@ -42,10 +57,15 @@ func (p RangeParams) keys() table.Range {
 	return table.Range{Prefix: p.Prefix, From: p.From, To: p.To, Reverse: p.Reverse}
 }
 
-type pageInput struct {
-	RangeParams
+// PageParams select one page.
+type PageParams struct {
 	Limit  int    `query:"limit" default:"100" minimum:"1" maximum:"1000"`
 	Cursor string `query:"cursor" doc:"The next of the page before. Keep the other parameters as they were."`
+}
+
+type pageInput struct {
+	RangeParams
+	PageParams
 }
 
 // A cursor is a direction and the last key of a page, so the server keeps nothing.
@@ -89,11 +109,11 @@ func newPageText(room int) *pageText {
 	return &pageText{text: append(make([]byte, 0, room+frameBytes), `{"rows":[`...)}
 }
 
-func (p *pageText) add(row table.Row[[]byte]) {
+func (p *pageText) add(row jsonl.Entry) {
 	if p.rows++; p.rows > 1 {
 		p.text = append(p.text, ',')
 	}
-	p.text = jsonl.AppendRowWithMetadata(p.text, row)
+	p.text = row.AppendWithMetadata(p.text)
 	p.text = p.text[:len(p.text)-1] // the line's end
 }
 
@@ -119,22 +139,27 @@ func (s *Server) page(ctx context.Context, in *pageInput) (*huma.StreamResponse,
 	if err != nil {
 		return nil, err
 	}
-	done, err := s.takeTurn(ctx, in.Table)
+	return s.fillPage(ctx, in.Table, reader, entries(ctx, reader, keys), in.Limit, func(last jsonl.Entry) string { return cursorAfter(keys, last.Key) })
+}
+
+// fillPage answers with the first rows, and the cursor after them if there are more.
+func (s *Server) fillPage(ctx context.Context, name string, reader catalog.Reader, rows iter.Seq2[jsonl.Entry, error], limit int, cursor func(last jsonl.Entry) string) (*huma.StreamResponse, error) {
+	done, err := s.takeTurn(ctx, name)
 	if err != nil {
 		return nil, err
 	}
 	defer done()
 	page := newPageText(0)
-	size, last := 0, ""
-	for row, err := range reader.Scan(ctx, keys) {
+	size, last := 0, jsonl.Entry{}
+	for row, err := range rows {
 		if err != nil {
 			return nil, err
 		}
-		if page.rows == in.Limit || size >= s.limits.pageBytes {
-			return page.answer(ctx, reader, cursorAfter(keys, last))
+		if page.rows == limit || size >= s.limits.pageBytes {
+			return page.answer(ctx, reader, cursor(last))
 		}
 		more := encodedBytes(row)
-		size, last = size+more, row.Key
+		size, last = size+more, row
 		if err := s.hold(ctx, size); err != nil {
 			return nil, err
 		}
@@ -166,15 +191,15 @@ func (s *Server) getMany(ctx context.Context, in *getManyInput) (*huma.StreamRes
 	keys = distinct(keys)
 	// GetMany cannot stop midway, so the rows are first measured one at a time.
 	if len(keys) > 1 {
-		if _, err := s.holdRows(ctx, keys, func(key string) (table.Row[[]byte], bool, error) { return reader.Row(ctx, key) }); err != nil {
+		if _, err := s.holdRows(ctx, keys, func(key string) (jsonl.Entry, bool, error) { return getEntry(ctx, reader, key) }); err != nil {
 			return nil, err
 		}
 	}
-	rows, err := reader.GetMany(ctx, keys...)
+	rows, err := getEntries(ctx, reader, keys)
 	if err != nil {
 		return nil, err
 	}
-	size, err := s.holdRows(ctx, keys, func(key string) (table.Row[[]byte], bool, error) {
+	size, err := s.holdRows(ctx, keys, func(key string) (jsonl.Entry, bool, error) {
 		row, found := rows[key]
 		return row, found, nil
 	})
@@ -190,6 +215,40 @@ func (s *Server) getMany(ctx context.Context, in *getManyInput) (*huma.StreamRes
 	return page.answer(ctx, reader, "")
 }
 
+func getEntry(ctx context.Context, reader catalog.Reader, key string) (jsonl.Entry, bool, error) {
+	row, found, err := reader.Row(ctx, key)
+	entry, err := jsonl.EntryOf(row, err)
+	return entry, found || entry.Unreadable != nil, err
+}
+
+// getEntries reads the rows as of one moment. An unreadable row fails that read,
+// so those are set aside first, and are of a moment just before.
+func getEntries(ctx context.Context, reader catalog.Reader, keys []string) (map[string]jsonl.Entry, error) {
+	all := make(map[string]jsonl.Entry, len(keys))
+	for ctx.Err() == nil {
+		rows, err := reader.GetMany(ctx, keys...)
+		if !errors.As(err, new(*table.KeyError)) {
+			for key, row := range rows {
+				all[key] = jsonl.Entry{Row: row}
+			}
+			return all, err
+		}
+		var readable []string
+		for _, key := range keys {
+			switch entry, _, err := getEntry(ctx, reader, key); {
+			case err != nil:
+				return nil, err
+			case entry.Unreadable != nil:
+				all[key] = entry
+			default:
+				readable = append(readable, key)
+			}
+		}
+		keys = readable
+	}
+	return nil, ctx.Err()
+}
+
 // distinct drops the repeats of each key.
 func distinct(keys []string) []string {
 	seen := make(map[string]bool, len(keys))
@@ -202,7 +261,7 @@ func distinct(keys []string) []string {
 
 // holdRows returns the size of the keys' rows in JSON, and holds that much. It
 // keeps no row, and stops at the one that passes the limit.
-func (s *Server) holdRows(ctx context.Context, keys []string, get func(key string) (table.Row[[]byte], bool, error)) (size int, err error) {
+func (s *Server) holdRows(ctx context.Context, keys []string, get func(key string) (jsonl.Entry, bool, error)) (size int, err error) {
 	for _, key := range keys {
 		row, found, err := get(key)
 		if err != nil {
@@ -224,9 +283,14 @@ func tooMuch(what string) error {
 	return problem
 }
 
+// ExportParams say what each line of a stream has.
+type ExportParams struct {
+	Metadata bool `query:"metadata" doc:"Add each row's version, time and headers."`
+}
+
 type exportInput struct {
 	RangeParams
-	Metadata bool `query:"metadata" doc:"Add each row's version, time and headers."`
+	ExportParams
 }
 
 func (s *Server) export(ctx context.Context, in *exportInput) (*huma.StreamResponse, error) {
@@ -234,9 +298,14 @@ func (s *Server) export(ctx context.Context, in *exportInput) (*huma.StreamRespo
 	if err != nil {
 		return nil, err
 	}
-	appendRow := jsonl.AppendRow
-	if in.Metadata {
-		appendRow = jsonl.AppendRowWithMetadata
+	return s.stream(ctx, reader, entries(ctx, reader, in.keys()), in.Metadata)
+}
+
+// stream answers with rows as JSON Lines.
+func (s *Server) stream(ctx context.Context, reader catalog.Reader, rows iter.Seq2[jsonl.Entry, error], metadata bool) (*huma.StreamResponse, error) {
+	appendRow := jsonl.Entry.Append
+	if metadata {
+		appendRow = jsonl.Entry.AppendWithMetadata
 	}
 	w := callOf(ctx).w
 	var out *bufio.Writer // nil until the status is sent
@@ -249,13 +318,13 @@ func (s *Server) export(ctx context.Context, in *exportInput) (*huma.StreamRespo
 		out = bufio.NewWriterSize(w, pieceBytes)
 		return nil
 	}
-	for row, err := range reader.Scan(ctx, in.keys()) {
+	for row, err := range rows {
 		if err == nil && out == nil {
 			err = begin()
 		}
 		if err == nil {
 			err = s.holdWhile(ctx, row, func() {
-				if _, err := out.Write(appendRow(out.AvailableBuffer(), row)); err != nil {
+				if _, err := out.Write(appendRow(row, out.AvailableBuffer())); err != nil {
 					panic(http.ErrAbortHandler) // the client is gone, which is no fault of the daemon's
 				}
 			})

@@ -83,6 +83,7 @@ func newServer(cfg Config, l limits) *Server {
 	s.routeTables()
 	s.routeKeys()
 	s.routeRows()
+	s.routeIndexes()
 	s.routeWrites()
 	s.routeWatch()
 	s.routeState()

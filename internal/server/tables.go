@@ -17,6 +17,7 @@ func (s *Server) routeTables() {
 	handle(s, route{id: "list-tables", method: http.MethodGet, path: "/v1/tables", summary: "List the tables"}, s.listTables)
 	handle(s, route{id: "create-table", method: http.MethodPut, path: tablePath, summary: "Make a table", access: writes, status: http.StatusCreated}, s.createTable)
 	handle(s, route{id: "get-status", method: http.MethodGet, path: tablePath, summary: "Describe a table, loaded or not"}, s.status)
+	handle(s, route{id: "get-shape", method: http.MethodGet, path: tablePath + "/shape", summary: "Tell a table's format, indexes and partitions"}, s.shape)
 	handle(s, route{id: "count", method: http.MethodGet, path: tablePath + "/count", summary: "Count the rows"}, s.count)
 	handle(s, route{id: "compact", method: http.MethodPost, path: tablePath + "/compact", summary: "Compact the log, and wait", access: writes, long: true, status: http.StatusNoContent}, s.compact)
 	handle(s, route{id: "examine", method: http.MethodGet, path: tablePath + "/doctor", summary: "Explain what endangers a table", long: true},
@@ -88,6 +89,17 @@ func (s *Server) status(ctx context.Context, in *ReadParams) (*reply[table.Statu
 	status, err := reader.Status(ctx)
 	setPosition(ctx, status.Position)
 	return &reply[table.Status]{status}, err
+}
+
+func (s *Server) shape(ctx context.Context, in *TableParam) (*reply[api.Shape], error) {
+	if err := s.checkServed(in.Table); err != nil {
+		return nil, err
+	}
+	shape, err := s.cfg.Catalog.Shape(ctx, in.Table)
+	if shape == nil {
+		shape = catalog.Shape{}
+	}
+	return &reply[api.Shape]{api.Shape{Shape: shape}}, err
 }
 
 func (s *Server) count(ctx context.Context, in *ReadParams) (*reply[api.Count], error) {

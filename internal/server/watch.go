@@ -55,8 +55,9 @@ func (s *Server) watch(ctx context.Context, in *watchInput) (*huma.StreamRespons
 	heart.Go(func() { events.beat(ctx, s.limits.heartbeat) })
 	for change, failure := range reader.Watch(ctx, table.WatchOptions{Prefix: in.Prefix, From: from, ChangesOnly: in.ChangesOnly}) {
 		var gone error
-		if err = failure; err == nil {
-			err = s.holdWhile(ctx, change.Row, func() { gone = events.send(change) })
+		var entry jsonl.Entry
+		if entry, err = jsonl.EntryOf(change.Row, failure); err == nil {
+			err = s.holdWhile(ctx, entry, func() { gone = events.send(change, entry) })
 		}
 		if err != nil || gone != nil {
 			break
@@ -106,7 +107,7 @@ var eventNames = map[table.ChangeKind]string{
 	table.Existing: api.EventRow, table.CaughtUp: api.EventCaughtUp, table.Put: api.EventChange, table.Delete: api.EventChange,
 }
 
-func (e *eventStream) send(change table.Change[[]byte]) error {
+func (e *eventStream) send(change table.Change[[]byte], entry jsonl.Entry) error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.beginLocked()
@@ -117,7 +118,7 @@ func (e *eventStream) send(change table.Change[[]byte]) error {
 			text = append(text, "\n"+api.MoreField...)
 		}
 	}
-	e.buffer = append(jsonl.AppendChange(append(text, "\ndata: "...), change), '\n')
+	e.buffer = append(entry.AppendChange(append(text, "\ndata: "...), change), '\n')
 	if change.More && len(e.buffer) < pieceBytes {
 		return nil
 	}

@@ -1,0 +1,126 @@
+package server
+
+import (
+	"context"
+	"encoding/base64"
+	"errors"
+	"iter"
+	"net/http"
+	"strings"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/tabled/tabled/internal/api"
+	"github.com/tabled/tabled/internal/catalog"
+	"github.com/tabled/tabled/internal/jsonl"
+	"github.com/tabled/tabled/table"
+)
+
+func (s *Server) routeIndexes() {
+	const path = tablePath + "/indexes/{index}"
+	handle(s, route{
+		id: "lookup", method: http.MethodGet, path: path, summary: "Read a page of an index, in the order of terms and then keys",
+		gives: content(jsonType, schemaOf[api.Page](s)),
+	}, s.lookup)
+	handle(s, route{
+		id: "export-index", method: http.MethodGet, path: path + "/export", summary: "Stream one snapshot of an index as JSON Lines", long: true,
+		gives: linesContent(),
+	}, s.exportIndex)
+}
+
+// TermParams select the terms of an index. Each may hold any bytes, percent-encoded.
+type TermParams struct {
+	ReadParams
+	Index  string `path:"index"`
+	Term   string `query:"term" doc:"The one term, which may be empty. With no parameter, all terms are read."`
+	Prefix string `query:"prefix" doc:"What the terms start with."`
+	From   string `query:"from" doc:"The least term."`
+	To     string `query:"to" doc:"The first term past the range."`
+}
+
+// terms asks the request, since huma does not tell an empty term from none.
+func (p TermParams) terms(r *http.Request) (table.Range, error) {
+	terms := table.Range{Prefix: p.Prefix, From: p.From, To: p.To}
+	if !r.URL.Query().Has("term") {
+		return terms, nil
+	} else if terms != (table.Range{}) {
+		return terms, badRequest(errors.New("give either term, or prefix, from and to"))
+	}
+	return catalog.OneTerm(p.Term), nil
+}
+
+func matches(ctx context.Context, reader catalog.Reader, index string, terms table.Range) iter.Seq2[jsonl.Entry, error] {
+	return func(yield func(jsonl.Entry, error) bool) {
+		for match, err := range reader.ScanIndex(ctx, index, terms) {
+			if !yield(jsonl.EntryOfMatch(match, err)) {
+				return
+			}
+		}
+	}
+}
+
+// The cursor of an index is the last term and key of a page.
+func indexCursor(last jsonl.Entry) string {
+	encode := base64.RawURLEncoding.EncodeToString
+	return "i" + encode([]byte(*last.Term)) + "." + encode([]byte(last.Key))
+}
+
+func parseIndexCursor(cursor string) (term, key string, err error) {
+	rest, marked := strings.CutPrefix(cursor, "i")
+	first, second, paired := strings.Cut(rest, ".")
+	termBytes, termErr := base64.RawURLEncoding.DecodeString(first)
+	keyBytes, keyErr := base64.RawURLEncoding.DecodeString(second)
+	if !marked || !paired || termErr != nil || keyErr != nil {
+		return "", "", badRequest(errors.New("the cursor is not the next of a page of an index"))
+	}
+	return string(termBytes), string(keyBytes), nil
+}
+
+type lookupInput struct {
+	TermParams
+	PageParams
+}
+
+func (s *Server) lookup(ctx context.Context, in *lookupInput) (*huma.StreamResponse, error) {
+	terms, err := in.terms(callOf(ctx).r)
+	if err != nil {
+		return nil, err
+	}
+	var term, key string
+	if in.Cursor != "" {
+		if term, key, err = parseIndexCursor(in.Cursor); err != nil {
+			return nil, err
+		}
+		terms.From = max(terms.From, term)
+	}
+	reader, err := s.reader(ctx, in.ReadParams)
+	if err != nil {
+		return nil, err
+	}
+	rest := func(yield func(jsonl.Entry, error) bool) {
+		for e, err := range matches(ctx, reader, in.Index, terms) {
+			told := err == nil && in.Cursor != "" && *e.Term == term && e.Key <= key
+			if !told && !yield(e, err) {
+				return
+			}
+		}
+	}
+	return s.fillPage(ctx, in.Table, reader, rest, in.Limit, indexCursor)
+}
+
+type exportIndexInput struct {
+	TermParams
+	ExportParams
+}
+
+func (s *Server) exportIndex(ctx context.Context, in *exportIndexInput) (*huma.StreamResponse, error) {
+	terms, err := in.terms(callOf(ctx).r)
+	if err != nil {
+		return nil, err
+	}
+	reader, err := s.reader(ctx, in.ReadParams)
+	if err != nil {
+		return nil, err
+	}
+	return s.stream(ctx, reader, matches(ctx, reader, in.Index, terms), in.Metadata)
+}
