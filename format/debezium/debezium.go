@@ -1,0 +1,69 @@
+// Package debezium reads a topic of Debezium's change events as the table that
+// they came from:
+//
+//	view, err := table.Open(ctx, lg, table.JSON[Customer](), table.Options{
+//		Mapping: debezium.Mapping(debezium.Options{}),
+//	})
+//	customer, ok, err := view.Get("42")
+//
+// A row is a JSON object of the columns, in their order. Events may have schemas
+// or not, and be unwrapped by ExtractNewRecordState or not. Where there is a
+// schema, decimals, dates, times and JSON columns read as the database has them.
+// [Time], [Duration] and [Float] decode what Go's own types do not.
+//
+// A row that cannot be known, such as one with an unchanged TOAST column, is an
+// error for its key alone. An event that changes unknown rows, such as TRUNCATE,
+// stops the view. docs/debezium-format.md lists every case and type.
+package debezium
+
+import (
+	"context"
+
+	"github.com/tabled/tabled/format/internal/keytext"
+	"github.com/tabled/tabled/log"
+	"github.com/tabled/tabled/table"
+)
+
+// Options describe a topic. The zero value reads what JsonConverter writes.
+type Options struct {
+	// Registry decodes keys and values that are in a schema registry's wire format,
+	// such as Avro. Those that are not are still read as JSON.
+	Registry Decoder
+	// Placeholder is the connector's unavailable.value.placeholder. Empty means
+	// Debezium's default, "__debezium_unavailable_value".
+	Placeholder string
+	// KeyColumns make the key of records that have none. Without them, such records
+	// are counted and skipped. An update that changes one of them stops the view.
+	KeyColumns []string
+	// RawKeys takes each record's key as it is. Plain text keys need it only if
+	// they can look like JSON, or start with a zero byte.
+	RawKeys bool
+	// Unwrapped takes each value as a row, and never as an envelope. Rows from
+	// ExtractNewRecordState need it only if they lack their key's columns, since
+	// they then look like data that is not Debezium's.
+	Unwrapped bool
+}
+
+// Decoder turns the parts of a record into JSON. The Decoder of format/registry
+// is one. ok is false if the part is in no format that it knows. An error that
+// matches [log.ErrUnavailable] is retried. It must be safe for concurrent use.
+type Decoder interface {
+	Key(ctx context.Context, r log.Record) (json []byte, ok bool, err error)
+	Value(ctx context.Context, r log.Record) (json []byte, ok bool, err error)
+}
+
+// Mapping returns the mapping from change events to rows. A change of options
+// changes its version, so a stored view is loaded afresh.
+func Mapping(opts Options) table.Mapping {
+	m := newMapper(opts)
+	return table.Mapping{Name: "debezium", Version: m.version(), Map: m.row}
+}
+
+// Key returns a row's key, from the text of its key's columns in the key's order.
+// One column gives its own text: "42". Several are joined by commas: "A-1,2", with
+// a tilde before each comma or tilde of their own.
+func Key(parts ...string) string { return keytext.Join(parts...) }
+
+// KeyPrefix returns the prefix of the composite keys that start with these whole
+// columns. KeyPrefix("A-1") is "A-1,", so a scan for it never meets "A-10,1".
+func KeyPrefix(parts ...string) string { return keytext.Prefix(parts...) }

@@ -1,0 +1,108 @@
+// Package logical renders logical types as JSON, as the database has them. A type
+// goes by its name in Kafka Connect or Debezium, or by Avro's logicalType. Where
+// an Avro schema has both, its connect.name comes first.
+//
+// Call [AppendInt] for named integers and [AppendString] for named strings. Bytes
+// that are no decimal stay base64, and floats that are no number are the strings
+// "NaN", "Infinity" and "-Infinity".
+package logical
+
+import (
+	"bytes"
+	"encoding/json"
+	"strings"
+	"time"
+)
+
+// The types that [AppendDecimal] renders.
+const (
+	// Decimal is bytes, with the scale in the schema.
+	Decimal = "org.apache.kafka.connect.data.Decimal"
+	// VariableScaleDecimal is a struct of the fields scale and value.
+	VariableScaleDecimal = "io.debezium.data.VariableScaleDecimal"
+)
+
+// intType is a type that counts units of time.
+type intType struct {
+	render func(dst []byte, n int64, unit time.Duration) []byte
+	unit   time.Duration
+}
+
+var intTypes = map[string]intType{
+	"io.debezium.time.Date":           {appendDate, day},
+	"io.debezium.time.Time":           {appendClock, time.Millisecond},
+	"io.debezium.time.MicroTime":      {appendClock, time.Microsecond},
+	"io.debezium.time.NanoTime":       {appendClock, time.Nanosecond},
+	"io.debezium.time.Timestamp":      {appendTimestamp, time.Millisecond},
+	"io.debezium.time.MicroTimestamp": {appendTimestamp, time.Microsecond},
+	"io.debezium.time.NanoTimestamp":  {appendTimestamp, time.Nanosecond},
+	"io.debezium.time.MicroDuration":  {appendDuration, time.Microsecond},
+	"io.debezium.time.NanoDuration":   {appendDuration, time.Nanosecond},
+
+	"org.apache.kafka.connect.data.Date":      {appendDate, day},
+	"org.apache.kafka.connect.data.Time":      {appendClock, time.Millisecond},
+	"org.apache.kafka.connect.data.Timestamp": {appendTimestamp, time.Millisecond},
+
+	"date":                   {appendDate, day},
+	"time-millis":            {appendClock, time.Millisecond},
+	"time-micros":            {appendClock, time.Microsecond},
+	"timestamp-millis":       {appendInstant, time.Millisecond},
+	"timestamp-micros":       {appendInstant, time.Microsecond},
+	"timestamp-nanos":        {appendInstant, time.Nanosecond},
+	"local-timestamp-millis": {appendTimestamp, time.Millisecond},
+	"local-timestamp-micros": {appendTimestamp, time.Microsecond},
+	"local-timestamp-nanos":  {appendTimestamp, time.Nanosecond},
+}
+
+var stringTypes = map[string]func(dst []byte, s string) ([]byte, bool){
+	"io.debezium.data.Json":         appendDocument,
+	"io.debezium.time.Interval":     appendISOInterval,
+	"io.debezium.time.IsoDate":      appendZoneless,
+	"io.debezium.time.IsoTime":      appendZoneless,
+	"io.debezium.time.IsoTimestamp": appendZoneless,
+}
+
+// Known reports whether this package renders the named type.
+func Known(name string) bool {
+	return IsInt(name) || stringTypes[name] != nil || name == Decimal || name == VariableScaleDecimal || name == "decimal"
+}
+
+// IsInt reports whether [AppendInt] renders the named type.
+func IsInt(name string) bool { return intTypes[name].render != nil }
+
+// AppendInt appends a date, time, timestamp or duration as a JSON string. For any
+// other type it returns dst and false.
+func AppendInt(dst []byte, name string, n int64) ([]byte, bool) {
+	t, ok := intTypes[name]
+	if !ok {
+		return dst, false
+	}
+	return append(t.render(append(dst, '"'), n, t.unit), '"'), true
+}
+
+// AppendString appends the JSON for a string of the named type: a JSON column as
+// the document itself, an interval, or a date or time in ISO form. If the string
+// is to stay as it is, it returns dst and false.
+func AppendString(dst []byte, name, s string) ([]byte, bool) {
+	if render := stringTypes[name]; render != nil {
+		return render(dst, s)
+	}
+	return dst, false
+}
+
+func appendDocument(dst []byte, s string) ([]byte, bool) {
+	buf := bytes.NewBuffer(dst)
+	if json.Compact(buf, []byte(s)) != nil {
+		return dst, false
+	}
+	return buf.Bytes(), true
+}
+
+// appendZoneless drops the Z that Debezium adds to columns that have no zone.
+func appendZoneless(dst []byte, s string) ([]byte, bool) {
+	s, ok := strings.CutSuffix(s, "Z")
+	if !ok || strings.Trim(s, "0123456789+-:.T") != "" {
+		return dst, false
+	}
+	return append(append(append(dst, '"'), s...), '"'), true
+}
