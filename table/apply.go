@@ -67,6 +67,9 @@ func (f *follower) apply(deliveries []*delivery) error {
 		moved = moved || d.Next != f.marks[d.Partition].next
 		f.marks[d.Partition].advance(&d.Batch)
 	}
+	if err := c.reindex(txn, f.opts.Indexes); err != nil {
+		return err
+	}
 	f.stamp(c.after)
 
 	if moved || c.after.Inexact != c.before.Inexact {
@@ -106,6 +109,7 @@ func (c *commit) add(txn *store.Txn, d *delivery) error {
 		}
 	}
 	c.after.Keyless += d.keyless
+	c.after.RoutingUnknown = c.after.RoutingUnknown || d.strays
 	c.batches, c.size = append(c.batches, batch), c.size+updateOverhead
 	return nil
 }
@@ -114,7 +118,7 @@ func (c *commit) add(txn *store.Txn, d *delivery) error {
 func (f *follower) stamp(state *store.State) {
 	inexact, unheard := false, false
 	asOf := time.Now()
-	for partition := range f.marks {
+	for _, partition := range f.partitions {
 		m := &f.marks[partition]
 		if !m.heard {
 			unheard, asOf = true, time.Time{}

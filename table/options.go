@@ -53,7 +53,10 @@ type Options struct {
 	// Indexes are kept in the view's commits.
 	Indexes []Index
 
-	// Partitions, unless nil, are the only partitions that the view holds.
+	// Partitions, unless nil, are the only partitions that the view holds. They
+	// must exist. A read of a key from another one gives a [*SubsetError], unless
+	// the status warns with [log.WarnRoutingUnknown]. Waits and watches ignore
+	// what a position says of other partitions.
 	Partitions []int
 
 	// Processors keep derived state in the view's commits.
@@ -77,8 +80,8 @@ const (
 
 // OptionsFromMap reads options from text, such as a section of a configuration
 // file. The names are dir, memory-budget, cache-bytes, partition-refresh,
-// max-staleness, start-offline and version. Sizes are like "256MiB", and times
-// like "30s". An unknown name is an error.
+// max-staleness, start-offline, version and partitions. Sizes are like "256MiB",
+// times like "30s", and partitions like "0,2,4-7". An unknown name is an error.
 func OptionsFromMap(settings map[string]string) (Options, error) {
 	var o Options
 	parsers := map[string]func(string) error{
@@ -89,6 +92,7 @@ func OptionsFromMap(settings map[string]string) (Options, error) {
 		"max-staleness":     parseInto(&o.MaxStaleness, time.ParseDuration),
 		"start-offline":     parseInto(&o.StartOffline, strconv.ParseBool),
 		"version":           parseInto(&o.Version, parseText),
+		"partitions":        parseInto(&o.Partitions, parseSubset),
 	}
 	for _, name := range slices.Sorted(maps.Keys(settings)) {
 		parse, known := parsers[name]
@@ -126,18 +130,22 @@ func (o Options) validate() error {
 	case o.CacheBytes < 0 || o.PartitionRefresh < 0 || o.MaxStaleness < 0:
 		return errors.New("the cache size, the partition refresh and the maximum staleness must not be negative; zero gives the default")
 	}
-	return validateProcessors(o.Processors)
+	if err := validateSubset(o.Partitions); err != nil {
+		return err
+	}
+	return cmp.Or(validateProcessors(o.Processors), validateIndexes(o.Indexes))
 }
 
 func (o Options) withDefaults() Options {
 	o.MemoryBudget = cmp.Or(o.MemoryBudget, defaultMemoryBudget)
 	o.CacheBytes = cmp.Or(o.CacheBytes, defaultCacheBytes)
 	o.PartitionRefresh = cmp.Or(o.PartitionRefresh, defaultPartitionRefresh)
+	o.Partitions = newSubset(o.Partitions)
 	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
 	return o
 }
 
 // fingerprint stands for the options that decide what the stored rows are.
 func (o Options) fingerprint() string {
-	return "version=" + strconv.Quote(o.Version) + processorFingerprint(o.Processors)
+	return "version=" + strconv.Quote(o.Version) + o.Mapping.fingerprint() + subset(o.Partitions).fingerprint() + processorFingerprint(o.Processors) + newIndexSet(o.Indexes).fingerprint()
 }

@@ -36,7 +36,8 @@ type Status struct {
 	// Name is the log's name.
 	Name  string `json:"name"`
 	State State  `json:"state"`
-	// Error is why the view is stale, rebuilding or failed.
+	// Error is why the view is stale, rebuilding or failed, or what holds up
+	// its first load.
 	Error string `json:"error,omitzero"`
 	// Since is when the view stopped following its log, if it has.
 	Since time.Time `json:"since,omitzero"`
@@ -50,7 +51,8 @@ type Status struct {
 	Progress float64 `json:"progress"`
 	// Records counts the records that were read since the view started.
 	Records int64 `json:"records"`
-	// Keyless counts the records that were skipped for having no key.
+	// Keyless counts the records that were skipped for having no key, or for
+	// getting none from the mapping.
 	Keyless int64 `json:"keyless"`
 	// TwoSources counts the keys that have a second source, such as a value in
 	// another partition. The view's promises do not cover them.
@@ -95,6 +97,7 @@ func (v *View[V]) Status() Status { return v.engine.status() }
 func (e *engine) status() Status {
 	c := e.condition.Load()
 	s := Status{Name: c.info.Name, Since: c.since, Rebuilds: c.rebuilds, Warnings: slices.Clone(c.info.Warnings)}
+	s.Mapping, s.Subset = e.opts.Mapping.name(), slices.Clone(e.opts.Partitions)
 	var cause error
 	switch {
 	case errors.Is(c.ended, errClosed):
@@ -117,10 +120,15 @@ func (e *engine) status() Status {
 	if s.State == StateReady {
 		s.Progress = 1
 	}
+	s.Indexes = indexStatuses(e.opts.Indexes, nil)
 	if c.ready {
 		state := c.generation.State()
+		s.Indexes = indexStatuses(e.opts.Indexes, state.Indexes)
 		s.Name, s.AsOf, s.Position, s.DiskBytes = state.Name, state.AsOf, state.Position, c.generation.DiskBytes()
-		s.Rows, s.Keyless, s.TwoSources = state.Rows, state.Keyless, state.Contested
+		s.Rows, s.Keyless, s.TwoSources, s.Unreadable = state.Rows, state.Keyless, state.Contested, state.Failed
+		if state.RoutingUnknown {
+			s.Warnings = append(s.Warnings, routingUnknown)
+		}
 	}
 	return s
 }
@@ -148,6 +156,7 @@ func (e *engine) reportProgress() {
 
 // progress tracks the read that is under way.
 type progress struct {
+	subset     subset
 	records    atomic.Int64
 	partitions atomic.Pointer[[]partitionProgress]
 }
@@ -186,6 +195,9 @@ func (p *progress) describe(s *Status) {
 		return
 	}
 	for i := range *partitions {
+		if !p.subset.holds(i) {
+			continue
+		}
 		partition := &(*partitions)[i]
 		partition.mu.Lock()
 		status := PartitionStatus{Partition: i, Next: partition.next, End: partition.end, Lag: distance(partition.next, partition.end), Progress: 1}
@@ -196,8 +208,9 @@ func (p *progress) describe(s *Status) {
 			status.Progress = float64(done) / float64(done+status.Lag)
 		}
 		s.Partitions = append(s.Partitions, status)
-		s.Progress += status.Progress / float64(len(*partitions))
+		s.Progress += status.Progress
 	}
+	s.Progress /= float64(max(len(s.Partitions), 1))
 }
 
 // distance estimates the records from one offset to another. Where offsets have

@@ -24,9 +24,11 @@ type Loader struct {
 	store      *Store
 	generation *Generation // nil once handed over
 	dir        string      // for files that Pebble does not own yet
+	budget     int
+	indexer    *indexer // nil if there are no indexes
 
 	mu     sync.Mutex
-	spill  vfs.File
+	spills []vfs.File
 	tables []string
 	counts cell.Counts
 }
@@ -40,12 +42,8 @@ func (s *Store) NewLoader(budget int) (*Loader, error) {
 		s.remove(s.latest)
 		return nil, writeError(err)
 	}
-	l := &Loader{store: s, generation: g, dir: s.fs.PathJoin(s.generationDir(g.number), "load")}
-	opts := extsort.Options{Budget: budget, Combine: cell.Merge}
-	if s.opts.Dir != "" {
-		opts.Spill = l.createSpill
-	}
-	l.Rows = extsort.New(opts)
+	l := &Loader{store: s, generation: g, dir: s.fs.PathJoin(s.generationDir(g.number), "load"), budget: budget}
+	l.Rows = l.newSorter("runs", budget, cell.Merge)
 	if err := errors.Join(g.Err(), s.fs.MkdirAll(l.dir, 0o750)); err != nil {
 		l.Close()
 		return nil, err
@@ -53,30 +51,38 @@ func (s *Store) NewLoader(budget int) (*Loader, error) {
 	return l, nil
 }
 
-func (l *Loader) createSpill() (_ extsort.File, err error) {
-	path := l.store.fs.PathJoin(l.dir, "runs")
-	if l.spill, err = l.store.fs.OpenReadWrite(path, vfs.WriteCategoryUnspecified); err != nil {
-		l.spill = nil
+// newSorter returns a sorter that spills to the named file.
+func (l *Loader) newSorter(name string, budget int, combine func(dst, a, b []byte) []byte) *extsort.Sorter {
+	opts := extsort.Options{Budget: budget, Combine: combine}
+	if l.store.opts.Dir != "" {
+		opts.Spill = func() (extsort.File, error) { return l.createSpill(name) }
 	}
-	return l.spill, err
+	return extsort.New(opts)
+}
+
+func (l *Loader) createSpill(name string) (extsort.File, error) {
+	file, err := l.store.fs.OpenReadWrite(l.store.fs.PathJoin(l.dir, name), vfs.WriteCategoryUnspecified)
+	if err != nil {
+		return nil, err
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.spills = append(l.spills, file)
+	return file, nil
 }
 
 // Finish writes the sorted rows with their state, whose counts it sets. It lets
 // complete add to the generation, which complete must then flush, and makes it
 // current and durable. The caller releases it.
 func (l *Loader) Finish(ctx context.Context, state *State, complete func(*Generation) error) (*Generation, error) {
-	ranges, err := l.Rows.Finish(ctx)
-	if err != nil {
+	if err := writeSorted(ctx, l.Rows, l.writeRows); err != nil {
 		return nil, err
 	}
-	// One more than the cores, since each waits for its files to be synced.
-	group, groupCtx := errgroup.WithContext(ctx)
-	group.SetLimit(extsort.Workers() + 1)
-	for _, r := range ranges {
-		group.Go(func() error { return l.writeRows(groupCtx, r) })
-	}
-	if err := group.Wait(); err != nil {
-		return nil, err
+	if x := l.indexer; x != nil {
+		if err := writeSorted(ctx, x.entries, x.writeEntries); err != nil {
+			return nil, err
+		}
+		state.Indexes = x.counts
 	}
 	state.Counts = l.counts
 	if err := l.writeState(state); err != nil {
@@ -97,13 +103,33 @@ func (l *Loader) Finish(ctx context.Context, state *State, complete func(*Genera
 	return g, nil
 }
 
-func (l *Loader) writeRows(ctx context.Context, r extsort.Range) error {
+// writeSorted finishes a sort, and writes its ranges side by side.
+func writeSorted(ctx context.Context, sorter *extsort.Sorter, write func(context.Context, extsort.Range) error) error {
+	ranges, err := sorter.Finish(ctx)
+	if err != nil {
+		return err
+	}
+	// One more than the cores, since each waits for its files to be synced.
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(extsort.Workers() + 1)
+	for _, r := range ranges {
+		group.Go(func() error { return write(ctx, r) })
+	}
+	return group.Wait()
+}
+
+func (l *Loader) writeRows(ctx context.Context, r extsort.Range) (err error) {
 	var counts cell.Counts
-	w := tableWriter{loader: l, key: []byte{byte(Rows)}}
-	err := r.Each(ctx, func(key, value []byte) error {
+	w := l.newTableWriter(Rows)
+	write := func(key, value []byte) error {
 		counts.Add(value, 1)
 		return w.add(key, value)
-	})
+	}
+	if l.indexer != nil {
+		err = l.indexer.each(ctx, r, write)
+	} else {
+		err = r.Each(ctx, write)
+	}
 	l.mu.Lock()
 	l.counts = l.counts.Plus(counts)
 	l.mu.Unlock()
@@ -115,7 +141,7 @@ func (l *Loader) writeState(state *State) error {
 	if err != nil {
 		return err
 	}
-	w := tableWriter{loader: l, key: []byte{byte(stateSpace)}}
+	w := l.newTableWriter(stateSpace)
 	return errors.Join(w.add(nil, encoded), w.close())
 }
 
@@ -123,8 +149,11 @@ func (l *Loader) writeState(state *State) error {
 // Finish returned it.
 func (l *Loader) Close() {
 	l.Rows.Abandon()
-	if l.spill != nil {
-		_ = l.spill.Close() // its contents no longer matter
+	if l.indexer != nil {
+		l.indexer.entries.Abandon()
+	}
+	for _, spill := range l.spills {
+		_ = spill.Close() // its contents no longer matter
 	}
 	_ = l.store.fs.RemoveAll(l.dir)
 	if l.generation != nil {
@@ -138,6 +167,10 @@ type tableWriter struct {
 	key    []byte // starts with the space
 	table  sstable.RawWriter
 	size   int
+}
+
+func (l *Loader) newTableWriter(space Space) *tableWriter {
+	return &tableWriter{loader: l, key: []byte{byte(space)}}
 }
 
 func (w *tableWriter) add(key, value []byte) error {
@@ -166,7 +199,7 @@ func (w *tableWriter) open() error {
 	if err != nil {
 		return err
 	}
-	w.table, w.size = sstable.NewRawWriter(&tableFile{file: file}, bulkTableOptions()), 0
+	w.table, w.size = sstable.NewRawWriter(&tableFile{file: file}, bulkTableOptions(Space(w.key[0]))), 0
 	return nil
 }
 

@@ -21,6 +21,10 @@ const (
 	Rows Space = 'r'
 	// Derived holds the processors' state.
 	Derived Space = 'd'
+	// Entries holds the indexes: an empty value for each pair of a term and a row.
+	Entries Space = 'i'
+	// RowTerms holds the [Terms] of each row that has any, under the row's key.
+	RowTerms Space = 't'
 	// The state sorts after all else, so that a flush of nothing but a new
 	// position overlaps no table of rows.
 	stateSpace Space = 'z'
@@ -46,6 +50,13 @@ type State struct {
 	Name string `json:"name"`
 	// Keyless counts the records that were skipped for having no key.
 	Keyless int64 `json:"keyless"`
+	// RoutedOver is the number of partitions that a subset's keys were judged by.
+	RoutedOver int `json:"routed_over,omitzero"`
+	// RoutingUnknown means that a subset has seen a row whose key does not give
+	// its partition.
+	RoutingUnknown bool `json:"routing_unknown,omitzero"`
+	// Indexes are by number. States share the slice, so copy it to change it.
+	Indexes []IndexCounts `json:"indexes,omitempty"`
 	cell.Counts
 }
 

@@ -47,12 +47,13 @@ func (g *Generation) pebbleOptions() *pebble.Options {
 }
 
 // bulkTableOptions shape the tables that a load writes.
-func bulkTableOptions() sstable.WriterOptions {
-	return sstable.WriterOptions{
-		TableFormat:  sstable.TableFormatPebblev2,
-		Compression:  sstable.NoCompression,
-		FilterPolicy: filterPolicy,
+func bulkTableOptions(space Space) sstable.WriterOptions {
+	opts := sstable.WriterOptions{TableFormat: sstable.TableFormatPebblev2, Compression: sstable.NoCompression}
+	// Entries are only scanned, and terms are read only for rows that exist.
+	if space == Rows {
+		opts.FilterPolicy = filterPolicy
 	}
+	return opts
 }
 
 // pebbleLogger keeps Pebble quiet, and keeps it from ending the process.

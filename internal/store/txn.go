@@ -31,7 +31,7 @@ func (g *Generation) Begin(size int) *Txn {
 }
 
 // Prefetch reads keys in one pass, which is much faster than one by one. It
-// must come before any change, and it reorders keys.
+// must come before any change in its space, and it reorders keys.
 func (t *Txn) Prefetch(space Space, keys []string) error {
 	slices.Sort(keys)
 	keys = slices.Compact(keys)
