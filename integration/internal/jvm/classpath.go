@@ -69,6 +69,8 @@ type Artifacts struct {
 	Name string
 	// Jars are fetched with all that they need at run time.
 	Jars []string
+	// Alone are fetched without what they need.
+	Alone []string
 	// Imports are poms that settle the versions of dependencies.
 	Imports []string
 }
@@ -97,12 +99,13 @@ func Fetch(ctx context.Context, a Artifacts) (ClassPath, error) {
 func (a Artifacts) pom() (string, error) {
 	imports, importsErr := dependencies(a.Imports, "<type>pom</type><scope>import</scope>")
 	jars, jarsErr := dependencies(a.Jars, "")
+	alone, aloneErr := dependencies(a.Alone, "<exclusions><exclusion><groupId>*</groupId><artifactId>*</artifactId></exclusion></exclusions>")
 	return `<project><modelVersion>4.0.0</modelVersion>
 <groupId>tabled</groupId><artifactId>jars</artifactId><version>1</version>
 <dependencyManagement><dependencies>` + imports + `</dependencies></dependencyManagement>
-<dependencies>` + jars + `</dependencies>
+<dependencies>` + jars + alone + `</dependencies>
 </project>
-`, errors.Join(importsErr, jarsErr)
+`, errors.Join(importsErr, jarsErr, aloneErr)
 }
 
 func dependencies(coordinates []string, extra string) (string, error) {

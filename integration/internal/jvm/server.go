@@ -67,9 +67,9 @@ func (s *Server) Await(ctx context.Context, ready func(context.Context) error) e
 		}
 		select {
 		case <-s.exited:
-			return fmt.Errorf("%s exited; its log ends:\n%s", s.class, s.logTail())
+			return fmt.Errorf("%s exited; its log ends:\n%s", s.class, s.LogTail())
 		case <-ctx.Done():
-			return fmt.Errorf("%s is not ready: %w: %w; its log ends:\n%s", s.class, ctx.Err(), err, s.logTail())
+			return fmt.Errorf("%s is not ready: %w: %w; its log ends:\n%s", s.class, ctx.Err(), err, s.LogTail())
 		case <-time.After(100 * time.Millisecond):
 		}
 	}
@@ -82,7 +82,8 @@ func (s *Server) Kill() {
 	<-s.exited
 }
 
-func (s *Server) logTail() string {
+// LogTail returns the end of the server's output.
+func (s *Server) LogTail() string {
 	text, err := os.ReadFile(s.logFile)
 	if err != nil {
 		return err.Error()
