@@ -67,6 +67,9 @@ const (
 	// WarnSettingsUnknown means that the log's settings could not be read, so
 	// defaults are assumed.
 	WarnSettingsUnknown WarningCode = "settings-unknown"
+	// WarnRoutingUnknown means that a view of some partitions cannot tell which
+	// partition a key is in, so a key that it lacks may be in another.
+	WarnRoutingUnknown WarningCode = "routing-unknown"
 )
 
 // Size returns how much of [Info.MaxBatchBytes] a record takes.

@@ -81,8 +81,9 @@ func (w *Writer[V]) DeleteIf(ctx context.Context, view *View[V], key string, con
 //
 // A condition that fails gives a [*ConflictError]. A write that could never
 // succeed gives [log.ErrRefused]: the log takes no conditions, the keys span
-// partitions, or one has two sources. Only after [log.ErrUnknownOutcome] may the
-// patch have been stored.
+// partitions, one has two sources, or the view has a mapping or is a subset that
+// may not hold them. Only after [log.ErrUnknownOutcome] may the patch have been
+// stored.
 func (w *Writer[V]) PatchIf(ctx context.Context, view *View[V], patch Patch[V], conditions map[string]Condition) (log.Position, error) {
 	records, err := w.records(patch)
 	if err != nil {
@@ -193,6 +194,10 @@ func (w *Writer[V]) newGuard(ctx context.Context, view *View[V], keys []string) 
 	if view == nil {
 		return nil, fmt.Errorf("%w: a conditional write needs a view of the log", log.ErrRefused)
 	}
+	if name := view.engine.opts.Mapping.name(); name != "" {
+		return nil, fmt.Errorf("%w: the view's rows come from mapping %q, so they cannot vouch for the log's records; check conditions in a view without one",
+			log.ErrRefused, name)
+	}
 	g := &guard{engine: view.engine, keys: keys}
 	var whole log.Position
 	err := g.engine.catchUp(ctx, w.log, func(end log.Position) (_ log.Position, err error) {
@@ -206,6 +211,9 @@ func (w *Writer[V]) newGuard(ctx context.Context, view *View[V], keys []string) 
 				return end, fmt.Errorf("%w: keys %.200q and %.200q lie in different partitions, and a conditional write needs one; use a table of one partition",
 					log.ErrRefused, keys[0], key)
 			}
+		}
+		if !g.engine.subset().holds(g.partition) {
+			return end, fmt.Errorf("%w: %w", log.ErrRefused, &SubsetError{Key: keys[0], Partition: g.partition})
 		}
 		g.end = log.Start(end.LogID()).With(g.partition, end.Offset(g.partition), "")
 		return g.end, nil
@@ -233,6 +241,10 @@ func (g *guard) cells(ctx context.Context, position log.Position, keys []string)
 		return nil, err
 	}
 	defer snapshot.Close()
+	if snapshot.State.RoutingUnknown {
+		return nil, fmt.Errorf("%w: keys of %q lie outside the partitions that they belong to, and a subset cannot see them all; check conditions in a view of every partition",
+			log.ErrRefused, g.info.Name)
+	}
 	cells := make([]cell.Cell, len(keys))
 	for i, key := range keys {
 		if cells[i], err = snapshot.Get(store.Rows, key); err != nil {

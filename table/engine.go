@@ -68,6 +68,7 @@ func startEngine(ctx context.Context, lg log.Log, opts Options) (*engine, error)
 		return nil, err
 	}
 	e := &engine{log: lg, opts: opts.withDefaults(), checkLog: make(chan struct{}, 1)}
+	e.progress.subset = e.subset()
 	var err error
 	if e.store, err = store.Open(ctx, store.Options{Dir: opts.Dir, CacheBytes: e.opts.CacheBytes}); err != nil {
 		return nil, err

@@ -18,6 +18,9 @@ var (
 	// ErrConflict means that a conditional write found another version than it
 	// expected. Nothing was stored: read again, and retry.
 	ErrConflict = errors.New("conflict")
+	// ErrOutsideSubset means that a key belongs to a partition that the view does
+	// not hold, so the view cannot say whether the table has it.
+	ErrOutsideSubset = errors.New("the key is outside the view's partitions")
 	// ErrCompacted means that events which were asked for are no longer in the
 	// log. It is a kind of [log.ErrStale].
 	ErrCompacted = fmt.Errorf("%w: compaction has removed some of the events; start again from a watch of the table", log.ErrStale)
@@ -37,6 +40,19 @@ func (e *KeyError) Error() string {
 }
 
 func (e *KeyError) Unwrap() error { return e.Err }
+
+// SubsetError tells which partition to ask for a key. It matches
+// [ErrOutsideSubset].
+type SubsetError struct {
+	Key       string
+	Partition int
+}
+
+func (e *SubsetError) Error() string {
+	return fmt.Sprintf("key %.200q belongs to partition %d, which this view does not hold; ask a view that does", e.Key, e.Partition)
+}
+
+func (e *SubsetError) Unwrap() error { return ErrOutsideSubset }
 
 // ConflictError tells which condition of a write failed. It matches [ErrConflict].
 type ConflictError struct {

@@ -17,7 +17,7 @@ const (
 // Event is one record of the log. Its Version is its event ID.
 type Event[V any] struct {
 	Row[V]
-	// Deleted reports a tombstone.
+	// Deleted reports a tombstone, or a record that the mapping filters out.
 	Deleted bool
 }
 
@@ -39,7 +39,9 @@ type EventPage[V any] struct {
 //
 // A page has at most limit events, or 1,000 if limit is zero, and stops after
 // 16 MiB. It ends early where compaction has removed events, and the call that
-// would pass them fails with [ErrCompacted].
+// would pass them fails with [ErrCompacted]. Likewise it ends before an event
+// that cannot be read, and the next call gives the [*KeyError] or the mapping's
+// error. Events pass through the view's mapping, and may be of any partition.
 func (v *View[V]) Events(ctx context.Context, from log.Position, through log.EventID, limit int) (EventPage[V], error) {
 	if limit <= 0 {
 		limit = defaultPageEvents
@@ -65,7 +67,7 @@ func (v *View[V]) Events(ctx context.Context, from log.Position, through log.Eve
 	}
 
 	p := &pageReader[V]{view: v, through: through, limit: limit, page: EventPage[V]{Next: log.Start(end.LogID()).Merge(from)}}
-	switch err = lg.Read(ctx, p.page.Next, []int{partition}, p.add); {
+	switch err = lg.Read(ctx, p.page.Next, []int{partition}, func(b *log.Batch) error { return p.add(ctx, b) }); {
 	case errors.Is(err, errLoaded), len(p.page.Events) > 0 && ctx.Err() == nil:
 		return p.page, nil // the next call meets the error again
 	case errors.Is(err, log.ErrStale) && !errors.Is(err, ErrCompacted):
@@ -82,7 +84,7 @@ type pageReader[V any] struct {
 	page    EventPage[V]
 }
 
-func (p *pageReader[V]) add(b *log.Batch) error {
+func (p *pageReader[V]) add(ctx context.Context, b *log.Batch) error {
 	if b.Compacted {
 		return ErrCompacted
 	}
@@ -92,7 +94,11 @@ func (p *pageReader[V]) add(b *log.Batch) error {
 		if p.page.Done = r.Offset.Compare(p.through.Offset) > 0; p.page.Done || len(p.page.Events) == p.limit || p.size >= maxPageBytes {
 			return errLoaded
 		}
-		if key, c := appendCell(nil, b.Partition, r); key != nil {
+		key, c, err := p.view.engine.opts.Mapping.appendCell(ctx, nil, b.Partition, r)
+		if err != nil {
+			return err
+		}
+		if key != nil {
 			row, err := p.view.row(string(key), c)
 			if err != nil {
 				return err

@@ -24,7 +24,8 @@ type follower struct {
 	*runner
 	generation *store.Generation
 	goal       target
-	marks      []mark
+	partitions []int  // those that the view holds
+	marks      []mark // by partition
 	// held are each partition's batches since its last exact one. Readers must
 	// not see them until the partition is exact again.
 	held     [][]*delivery
@@ -43,8 +44,12 @@ func (r *runner) follow(ctx context.Context, info log.Info, goal target) error {
 		}
 		r.initialized, r.schedules = true, schedules
 	}
+	if err := r.reroute(ctx, g, info); err != nil {
+		return errors.Join(err, generationFailure(g))
+	}
 	from := g.State().Position
 	f := &follower{runner: r, generation: g, goal: goal, marks: make([]mark, info.Partitions), held: make([][]*delivery, info.Partitions)}
+	f.partitions = r.subset().of(info)
 	for partition, next := range from.Offsets() {
 		if partition >= len(f.marks) {
 			return rebuildError{fmt.Errorf("%q has lost partition %d", info.Name, partition)}
@@ -59,7 +64,13 @@ func (r *runner) follow(ctx context.Context, info log.Info, goal target) error {
 	defer cancel(nil)
 	in, infos := &inbox{filled: make(chan struct{}, 1)}, make(chan log.Info)
 	tasks.Go(func() {
-		cancel(r.log.Read(ctx, from, allPartitions(info), func(b *log.Batch) error { return in.put(ctx, newDelivery(b)) }))
+		cancel(r.log.Read(ctx, from, r.subset().of(info), func(b *log.Batch) error {
+			d, err := r.newDelivery(ctx, b, info.Partitions)
+			if err != nil {
+				return err
+			}
+			return in.put(ctx, d)
+		}))
 	})
 	tasks.Go(func() { r.pollInfo(ctx, infos) })
 	if r.opts.Dir != "" {
@@ -173,13 +184,17 @@ func (f *follower) settle(moved bool) {
 	if !f.caughtUp {
 		f.caughtUp = true
 		heard := true
-		for partition := range f.marks {
+		// Other partitions may move while a mapping holds one up.
+		stall := asMappingError(f.condition.Load().trouble)
+		unstuck := stall == nil
+		for _, partition := range f.partitions {
+			unstuck = unstuck || stall.passedBy(partition, f.marks[partition].next)
 			f.caughtUp = f.caughtUp && f.goal.reachedBy(partition, &f.marks[partition])
 			heard = heard && f.marks[partition].heard
 		}
 		// Before the view is ready, progress renews its patience. After, a log that
 		// answers and then fails again at the same place has not recovered.
-		if f.caughtUp || heard && moved && !f.condition.Load().ready {
+		if f.caughtUp || heard && moved && unstuck && !f.condition.Load().ready {
 			f.recovered()
 		}
 		if f.caughtUp {

@@ -18,6 +18,7 @@ type delivery struct {
 	log.Batch // without its records
 	updates   []update
 	keyless   int64
+	strays    bool // a row's key does not give its partition
 	size      int
 }
 
@@ -27,22 +28,30 @@ type update struct {
 	cell []byte
 }
 
-func newDelivery(b *log.Batch) *delivery {
+func (e *engine) newDelivery(ctx context.Context, b *log.Batch, partitions int) (*delivery, error) {
 	d := &delivery{Batch: *b, updates: make([]update, 0, len(b.Records)), size: updateOverhead}
 	d.Records = nil
 	for i := range b.Records {
 		// Each cell has memory of its own, so that a watcher that keeps one does
 		// not keep the batch.
 		r := &b.Records[i]
-		key, c := appendCell(make([]byte, 0, len(r.Value)+24), b.Partition, r)
+		var room []byte
+		if e.opts.Mapping.Map == nil { // a projection may be far smaller than its record
+			room = make([]byte, 0, len(r.Value)+24)
+		}
+		key, c, err := e.opts.Mapping.appendCell(ctx, room, b.Partition, r)
+		if err != nil {
+			return nil, err
+		}
 		if key == nil {
 			d.keyless++
 			continue
 		}
+		d.strays = d.strays || e.strays(key, r.Key, b.Partition, partitions)
 		d.updates = append(d.updates, update{string(key), c})
 		d.size += len(key) + len(c) + updateOverhead
 	}
-	return d
+	return d, nil
 }
 
 // inbox carries batches from the log's goroutines to the follower, which takes

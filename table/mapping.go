@@ -20,12 +20,13 @@ type Mapping struct {
 	// Map gives the row of one record. It sees every record, also tombstones and
 	// those without a key, and never the previous row. It is called concurrently
 	// and may see a record again, so its result must follow from the record alone.
-	// The record is lent until the result is used, which may point into it.
+	// The record is lent until the result is used, which may point into it. Map
+	// must not change it, and must return soon after ctx ends.
 	//
 	// An error that matches [log.ErrUnavailable] is a passing fault: the view
 	// stalls at the record and retries. Any other error, or a panic, stops the
-	// view there: a first load fails, and a ready view says so in its status. For
-	// a fault of one row, set [Mapped.Err] instead.
+	// view before the record's batch: a first load fails, and a ready view says so
+	// in its status. For a fault of one row, set [Mapped.Err] instead.
 	Map func(ctx context.Context, r log.Record) (Mapped, error)
 }
 
@@ -33,11 +34,14 @@ type Mapping struct {
 // each hide the row's older value.
 type Mapped struct {
 	// Key is the row's key. If it is nil, the record is counted and skipped.
+	// All records of one log key, its tombstone too, must give the same row key,
+	// since compaction keeps only the last of them.
 	Key []byte
 	// Value is the row's value. Nil deletes the row, which is how to filter.
 	Value []byte
 	// Err, unless nil, makes the row unreadable until it is written again. Reads
-	// of it give a [*KeyError] with this error's text.
+	// of it give a [*KeyError] with this error's text. One that matches
+	// [log.ErrUnavailable] is a passing fault here too, and is never stored.
 	Err error
 }
 

@@ -19,6 +19,9 @@ type Row[V any] struct {
 	Version log.EventID
 	Time    time.Time
 	Headers []log.Header
+	// LogKey is the record's own key where a mapping gave the row another, and
+	// nil otherwise. It is empty if the record had none.
+	LogKey []byte
 }
 
 // Len returns the exact number of rows, in constant time.
@@ -43,7 +46,8 @@ func (v *View[V]) Contains(key string) (bool, error) {
 }
 
 // Get returns a key's value, and whether the table has the key. A value that
-// cannot be decoded gives a [*KeyError].
+// cannot be decoded gives a [*KeyError], and a key that belongs outside
+// [Options.Partitions] a [*SubsetError].
 func (v *View[V]) Get(key string) (value V, ok bool, err error) {
 	c, err := v.engine.lookup(key)
 	if !c.Live() {
@@ -64,7 +68,7 @@ func (v *View[V]) Row(key string) (row Row[V], ok bool, err error) {
 }
 
 // GetMany returns the rows of those keys that the table has, all as of one
-// moment.
+// moment. It fails if [View.Get] would for any of them.
 func (v *View[V]) GetMany(keys ...string) (map[string]Row[V], error) {
 	snapshot, err := v.engine.snapshot()
 	if err != nil {
@@ -76,6 +80,8 @@ func (v *View[V]) GetMany(keys ...string) (map[string]Row[V], error) {
 		c, err := snapshot.Get(store.Rows, key)
 		if err == nil && cell.Cell(c).Live() {
 			rows[key], err = v.row(key, c)
+		} else if err == nil {
+			err = v.engine.outside(snapshot.State, key)
 		}
 		if err != nil {
 			return nil, err
@@ -105,7 +111,7 @@ func (v *View[V]) row(key string, c cell.Cell) (row Row[V], err error) {
 	for i, h := range source.Headers {
 		source.Headers[i].Value = bytes.Clone(h.Value)
 	}
-	row = Row[V]{Key: key, Version: source.ID, Time: source.Time, Headers: source.Headers}
+	row = Row[V]{Key: key, Version: source.ID, Time: source.Time, Headers: source.Headers, LogKey: bytes.Clone(source.LogKey)}
 	if source.Value != nil {
 		row.Value, err = v.value(key, c)
 	}
@@ -145,7 +151,13 @@ func onReadable[T any](e *engine, fn func(*store.Generation) (T, error)) (T, err
 }
 
 func (e *engine) lookup(key string) (cell.Cell, error) {
-	return onReadable(e, func(g *store.Generation) (cell.Cell, error) { return g.Get(store.Rows, key) })
+	return onReadable(e, func(g *store.Generation) (cell.Cell, error) {
+		c, err := g.Get(store.Rows, key)
+		if c == nil && err == nil {
+			err = e.outside(g.State(), key)
+		}
+		return c, err
+	})
 }
 
 func (e *engine) snapshot() (*store.Snapshot, error) {

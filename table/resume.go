@@ -24,7 +24,7 @@ func (e *engine) waitToWatch(ctx context.Context, from log.Position) error {
 	if err := e.refresh(ctx); err != nil {
 		return err
 	}
-	if !e.condition.Load().generation.State().Position.Covers(from) {
+	if !e.condition.Load().generation.State().Position.Covers(e.subset().narrow(from)) {
 		return errNotOnLog
 	}
 	return nil
@@ -35,7 +35,7 @@ var errNotOnLog = fmt.Errorf("%w: it is past the log's end, or of another log; w
 // tellMissed tells the state, in a snapshot, of each key that changed since the
 // position that the watch resumes from.
 func (w *watch[V]) tellMissed(ctx context.Context, snapshot *store.Snapshot) error {
-	from, to := w.opts.From, snapshot.State.Position
+	from, to := w.view.engine.subset().narrow(w.opts.From), snapshot.State.Position
 	if !to.Covers(from) {
 		return errNotOnLog
 	}
@@ -91,7 +91,10 @@ func (e *engine) changedKeys(ctx context.Context, prefix string, from, to log.Po
 		idle := from.Offset(b.Partition) == to.Offset(b.Partition)
 		for i := 0; i < len(b.Records) && !idle; i++ {
 			r := &b.Records[i]
-			key, _ := appendCell(nil, b.Partition, r)
+			key, err := e.opts.Mapping.keyOf(ctx, b.Partition, r)
+			if err != nil {
+				return err
+			}
 			past := r.Offset.Compare(to.Offset(b.Partition)) >= 0
 			if key == nil || !strings.HasPrefix(string(key), prefix) {
 				continue

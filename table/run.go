@@ -38,6 +38,7 @@ func (e rebuildError) Unwrap() error { return e.cause }
 type runner struct {
 	*engine
 	pause     time.Duration // before the last retry
+	patience  time.Time     // when a first load gives up on the outage
 	overtaken int           // loads since the view was last current
 
 	initialized bool // the processors, for the view's generation
@@ -60,6 +61,9 @@ func (e *engine) run(ctx context.Context) error {
 			continue
 		case errors.As(err, &rebuild), errors.Is(err, log.ErrStale):
 			r.markStale(err)
+			if asMappingError(r.condition.Load().trouble) != nil {
+				r.recovered() // the record may be gone; the load will tell
+			}
 			if r.overtaken < maxOvertaken {
 				continue
 			}
@@ -114,6 +118,9 @@ func (r *runner) pass(ctx context.Context) error {
 	if c.generation != nil && c.generation.State().Position.LogID() != info.ID {
 		r.markStale(fmt.Errorf("the view is of another log, or of an earlier %q", info.Name))
 	}
+	if err := r.subset().check(info); err != nil {
+		return err
+	}
 	// Sorting pays from a few thousand records on, but only an empty table can
 	// take sorted files.
 	untouched := !c.ready && c.generation != nil && log.Start(info.ID).Covers(c.generation.State().Position)
@@ -162,7 +169,10 @@ func (r *runner) endure(ctx context.Context, fault error) error {
 		r.pause = 0
 		r.opts.Logger.Warn("the view is not following its log", "table", c.info.Name, "cause", fault)
 	}
-	outage := errors.Is(fault, log.ErrUnavailable)
+	if c.trouble == nil || asMappingError(c.trouble) != nil {
+		r.patience = time.Now().Add(firstLoadPatience)
+	}
+	outage, mapping := errors.Is(fault, log.ErrUnavailable), asMappingError(fault)
 	offline := outage && r.opts.StartOffline && c.generation != nil && c.stale == nil && !c.generation.State().Inexact
 	r.update(func(c *condition) {
 		if c.trouble == nil {
@@ -172,7 +182,7 @@ func (r *runner) endure(ctx context.Context, fault error) error {
 	})
 	c = r.condition.Load()
 	// A log that was never reached is more likely mistyped than briefly down.
-	hopeless := !outage || c.info.ID == "" || time.Since(c.since) > firstLoadPatience
+	hopeless := !outage || c.info.ID == "" || !mapping.stalls() && time.Now().After(r.patience)
 	if errors.Is(fault, log.ErrClosed) || !c.ready && hopeless {
 		return fault
 	}
@@ -181,6 +191,9 @@ func (r *runner) endure(ctx context.Context, fault error) error {
 		limit = maxLoadPause
 	}
 	r.pause = min(max(2*r.pause, minRetryPause), limit)
+	if mapping.stops() {
+		r.pause = maxLoadPause // only the record's removal is likely to help
+	}
 	select {
 	case <-time.After(r.pause):
 		return nil
@@ -223,12 +236,4 @@ func (m *mark) advance(b *log.Batch) {
 	if b.Exact && b.AsOf.After(m.asOf) {
 		m.asOf = b.AsOf
 	}
-}
-
-func allPartitions(info log.Info) []int {
-	partitions := make([]int, info.Partitions)
-	for i := range partitions {
-		partitions[i] = i
-	}
-	return partitions
 }

@@ -42,7 +42,8 @@ func Start[V any](ctx context.Context, lg log.Log, codec Codec[V], opts Options)
 }
 
 // Ready waits until the view has caught up for the first time, or has failed
-// to. A first load gives up when the log stays out of reach for 15 seconds.
+// to. A first load gives up when the log stays out of reach for 15 seconds. It
+// waits out a mapping's passing fault, which the error names if ctx ends first.
 func (v *View[V]) Ready(ctx context.Context) error {
 	if err := v.engine.waitReady(ctx); err != nil {
 		return err
@@ -69,6 +70,8 @@ func (v *View[V]) Position() log.Position {
 // If ctx ends first, the error matches both [ErrBehind] and the context's. With
 // a context that has already ended, WaitFor checks without waiting. A position
 // of another log, or of an earlier topic of the same name, gives [log.ErrStale].
+// A view that its mapping has stopped gives [ErrBehind] at once. Partitions
+// outside [Options.Partitions] are not waited for.
 func (v *View[V]) WaitFor(ctx context.Context, position log.Position) error {
 	return v.engine.waitFor(ctx, position)
 }

@@ -41,7 +41,12 @@ func (e *engine) awaitState(ctx context.Context, done func(*condition, *store.St
 			return false, c.trouble // rebuilds are not getting through
 		}
 		if c.ready && c.stale == nil && c.generation.Err() == nil {
-			return done(c, c.generation.State())
+			if ok, err := done(c, c.generation.State()); ok || err != nil {
+				return ok, err
+			}
+		}
+		if asMappingError(c.trouble).stops() {
+			return false, c.explain(ErrBehind)
 		}
 		return false, nil
 	})
@@ -106,7 +111,7 @@ func (e *engine) waitForTime(ctx context.Context, t time.Time) error {
 func (e *engine) waitForOffsets(ctx context.Context, position log.Position) error {
 	checked := ""
 	return e.awaitState(ctx, func(c *condition, state *store.State) (bool, error) {
-		if state.Position.Covers(position) {
+		if e.subset().reached(state, position) {
 			return true, nil
 		}
 		id := position.LogID()
@@ -176,7 +181,7 @@ func (e *engine) catchUp(ctx context.Context, lg log.Log, narrow func(end log.Po
 	// Being past the end proves nothing if it has moved backwards or is forgotten.
 	// The reader will then either find that it is stale, or confirm its place.
 	proven := true
-	for partition, offset := range end.Offsets() {
+	for partition, offset := range e.subset().narrow(end).Offsets() {
 		forgotten := offset == log.Offset{} && e.condition.Load().info.ForgetsEnd
 		proven = proven && !forgotten && offset.Compare(before.Offset(partition)) >= 0
 	}
