@@ -84,7 +84,7 @@ func (m *mapper) change(value document, k key) (change, error) {
 	}
 	// Any object could pass for a row, but a real one holds its own key.
 	if !m.opts.Unwrapped && !o.marked && k.text != nil && !holdsKey(value, k) {
-		return change{}, notDebezium("it has no op, and no columns that match its key")
+		return change{}, notDebezium("it has no columns that match its key")
 	}
 	return change{after: value.Result, schema: value.schema, unwrapped: true}, nil
 }
@@ -92,33 +92,19 @@ func (m *mapper) change(value document, k key) (change, error) {
 // isEnvelope tells an envelope from the row of a table whose columns have the
 // names of an envelope's members.
 func (o *outline) isEnvelope(value document, k key) bool {
+	hasRow := o.after.IsObject() || o.before.IsObject()
+	signed := o.op.Exists() && member(o.source, "connector").Exists()
 	switch {
 	case o.marked:
 		return false
-	case k.doc.IsObject() && (o.foreign || namesMember(k.doc.Result)):
-		// Only here can the value hold the key's columns, as no envelope does.
-		return o.op.Exists() && (o.after.IsObject() || o.before.IsObject() || o.source.IsObject()) && !holdsKey(value, k)
-	case o.after.IsObject() || o.before.IsObject():
-		if !o.foreign {
-			return true
-		}
-	case !o.foreign && o.op.Exists() && (o.after.Raw == "null" || o.before.Raw == "null") && o.after.Type == gjson.Null:
+	case signed && !o.foreign:
 		return true
+	case k.doc.IsObject():
+		// A row holds its key's columns, and an envelope holds them further in.
+		return (signed || hasRow || o.op.Exists() && o.after.Raw == "null") && !holdsKey(value, k)
+	default:
+		return signed || !o.foreign && (hasRow || o.op.Exists() && o.after.Raw == "null")
 	}
-	return o.op.Exists() && member(o.source, "connector").Exists()
-}
-
-// namesMember reports whether a key's first column is named like a member of an
-// envelope.
-func namesMember(key gjson.Result) (found bool) {
-	key.ForEach(func(name, _ gjson.Result) bool {
-		switch name.Str {
-		case "op", "before", "after", "source", "ts_ms", "ts_us", "ts_ns", "transaction":
-			found = true
-		}
-		return false
-	})
-	return found
 }
 
 func (o *outline) envelope(s *schema) (change, error) {

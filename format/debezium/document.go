@@ -53,17 +53,7 @@ func keyFrom(doc document) (key, error) {
 	if err != nil {
 		return key{}, err
 	}
-	parts := make([]gjson.Result, 0, 4)
-	if v.IsObject() {
-		v.ForEach(func(_, part gjson.Result) bool {
-			parts = append(parts, part)
-			return true
-		})
-	}
-	if len(parts) == 0 {
-		parts = append(parts, v)
-	}
-	return key{text: keytext.FromParts(parts...), doc: doc}, nil
+	return key{text: keytext.FromValue(v), doc: doc}, nil
 }
 
 func (m *mapper) value(ctx context.Context, r log.Record) (document, error) {

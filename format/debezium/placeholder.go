@@ -1,17 +1,15 @@
 package debezium
 
 import (
+	"bytes"
 	"crypto/md5"
 	"encoding/base64"
 	"encoding/hex"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/tidwall/gjson"
-
-	"github.com/tabled/tabled/format/internal/keytext"
 )
 
 const defaultPlaceholder = "__debezium_unavailable_value"
@@ -19,8 +17,10 @@ const defaultPlaceholder = "__debezium_unavailable_value"
 // placeholder recognizes what Debezium sends for a column that the database left
 // out of its log. Each type of column has its own form.
 type placeholder struct {
-	texts    []string // alone, as an array's one element, or as a map's one entry
-	integers string   // an array of integers gets one for each byte
+	raw   []byte
+	texts []string // alone, as an array's one element, or as a map's one entry
+	// distinctive means that the way its bytes repeat would not occur by chance.
+	distinctive bool
 }
 
 func newPlaceholder(setting string) placeholder {
@@ -30,10 +30,7 @@ func newPlaceholder(setting string) placeholder {
 			raw = decoded
 		}
 	}
-	integers := make([]string, len(raw))
-	for i, b := range raw {
-		integers[i] = strconv.Itoa(int(int8(b)))
-	}
+	distinct := len(slices.Compact(slices.Sorted(slices.Values(raw))))
 	id := md5.Sum(raw) // a version 3 UUID, as Java's nameUUIDFromBytes makes it
 	id[6], id[8] = id[6]&0x0f|0x30, id[8]&0x3f|0x80
 	return placeholder{
@@ -45,7 +42,8 @@ func newPlaceholder(setting string) placeholder {
 			fmt.Sprintf("%x-%x-%x-%x-%x", id[:4], id[4:6], id[6:8], id[8:10], id[10:]),
 			fmt.Sprintf("{%q:%q}", raw, raw), // hstore
 		},
-		integers: "[" + strings.Join(integers, ",") + "]",
+		raw:         raw,
+		distinctive: distinct >= 8 && len(raw)-distinct >= 8,
 	}
 }
 
@@ -55,18 +53,28 @@ func (p *placeholder) matches(v gjson.Result) bool {
 	if v.Type != gjson.JSON {
 		return p.matchesText(v)
 	}
-	var first gjson.Result
-	count := 0
+	items := make([]gjson.Result, 0, len(defaultPlaceholder)+1)
 	v.ForEach(func(name, item gjson.Result) bool {
-		if count++; count == 1 && (v.IsArray() || p.matchesText(name)) {
-			first = item
+		if v.IsArray() || p.matchesText(name) {
+			items = append(items, item)
+			return len(items) <= len(p.raw)
 		}
-		return count == 1
+		return false
 	})
-	if count == 1 && p.matchesText(first) {
-		return true
+	return len(items) == 1 && p.matchesText(items[0]) || len(items) == len(p.raw) && p.spelledBy(items)
+}
+
+// spelledBy reports whether an array has one element for each byte, which is the
+// form for numbers, decimals and times. The last two have too many encodings to
+// list, but in each of them the elements repeat just where the bytes do.
+func (p *placeholder) spelledBy(items []gjson.Result) bool {
+	numbers, pattern := true, p.distinctive
+	for i, item := range items {
+		numbers = numbers && item.Type == gjson.Number && item.Num == float64(int8(p.raw[i]))
+		pattern = pattern && bytes.IndexByte(p.raw, p.raw[i]) ==
+			slices.IndexFunc(items, func(other gjson.Result) bool { return other.Raw == item.Raw })
 	}
-	return first.Type == gjson.Number && strings.HasPrefix(p.integers[1:], first.Raw) && keytext.Part(v) == p.integers
+	return numbers || pattern
 }
 
 func (p *placeholder) matchesText(v gjson.Result) bool {

@@ -40,21 +40,25 @@ func FromJSON(key []byte) ([]byte, error) {
 	if !Valid(key) {
 		return nil, errors.New("the key is not JSON")
 	}
-	parsed := gjson.ParseBytes(key)
+	return FromValue(gjson.ParseBytes(key)), nil
+}
+
+// FromValue is [FromJSON] for valid JSON that is already parsed.
+func FromValue(key gjson.Result) []byte {
 	parts := make([]gjson.Result, 0, 4)
-	if parsed.IsObject() {
-		parsed.ForEach(func(_, part gjson.Result) bool {
+	if key.IsObject() {
+		key.ForEach(func(_, part gjson.Result) bool {
 			parts = append(parts, part)
 			return true
 		})
 	}
 	if len(parts) == 0 {
-		return FromParts(parsed), nil
+		return FromParts(key)
 	}
-	return FromParts(parts...), nil
+	return FromParts(parts...)
 }
 
-// FromParts is [FromJSON] for parts of valid JSON that are already parsed.
+// FromParts returns the text of the key that has these JSON values as parts.
 func FromParts(parts ...gjson.Result) []byte {
 	if len(parts) == 1 {
 		if parts[0].Type == gjson.Null {
@@ -80,12 +84,22 @@ func FromParts(parts ...gjson.Result) []byte {
 func Part(v gjson.Result) string {
 	switch v.Type {
 	case gjson.String:
+		if hasLoneSurrogate(v) {
+			return v.Raw[1 : len(v.Raw)-1]
+		}
 		return v.Str
 	case gjson.JSON:
 		return v.Get("@ugly").Raw
 	default:
 		return v.Raw
 	}
+}
+
+// hasLoneSurrogate reports whether a string escapes half of a UTF-16 pair. All
+// such halves decode to U+FFFD, which would make two keys one.
+func hasLoneSurrogate(v gjson.Result) bool {
+	n := strings.Count(v.Str, "\ufffd")
+	return n > 0 && n > strings.Count(v.Raw, "\ufffd")+strings.Count(strings.ToLower(v.Raw), `\ufffd`)
 }
 
 // Valid reports whether data is JSON, which gjson's parser takes on trust.

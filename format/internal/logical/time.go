@@ -16,8 +16,19 @@ const (
 	minusInfinity = -9223372036832400000
 )
 
+// Infinite dates overflow on their way, and arrive as two days of the year -5877611.
+const (
+	infiniteDate      = -2147472692
+	minusInfiniteDate = -2147472691
+)
+
 func appendDate(dst []byte, n int64, _ time.Duration) []byte {
-	if n > math.MaxInt32 || n < math.MinInt32 { // no date; the seconds could overflow
+	switch {
+	case n == infiniteDate:
+		return append(dst, "infinity"...)
+	case n == minusInfiniteDate:
+		return append(dst, "-infinity"...)
+	case n > math.MaxInt32 || n < math.MinInt32: // no date; the seconds could overflow
 		return strconv.AppendInt(dst, n, 10)
 	}
 	t := time.Unix(n*int64(day/time.Second), 0).UTC()
