@@ -1,14 +1,18 @@
 package doctor
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"os"
-	"sync/atomic"
+	"strings"
+	"sync"
 
 	"github.com/tabled/tabled/internal/cell"
 	"github.com/tabled/tabled/internal/extsort"
+	"github.com/tabled/tabled/internal/sniff"
 	"github.com/tabled/tabled/log"
+	"github.com/tabled/tabled/table"
 )
 
 const (
@@ -16,23 +20,59 @@ const (
 	maxExamples = 3
 )
 
-// census is a log folded as a view folds it, but without the values.
+// census is a log folded as a view folds it, with a [note] in place of each value.
 type census struct {
-	position                                      log.Position
-	records, keyless, superseded, rows, contested int64
-	// examples describe the first keys that have two sources.
-	examples []string
+	mapping  table.Mapping
+	position log.Position
+
+	mu      sync.Mutex // guards these while partitions are read
+	records int64
+	rowless [fates]sighting // the records that are in no row, by the reason
+
+	superseded, rows                    int64
+	debezium, registry                  int64 // rows that look so
+	erasable                            int64 // older sources that the repair can delete
+	contested, stuck, toast, unreadable tally
+	shapes                              shapes
 
 	ranges []extsort.Range
 	spill  *os.File
 }
 
-func takeCensus(ctx context.Context, lg log.Log, info log.Info, end log.Position) (*census, error) {
-	c := new(census)
-	err := c.sort(ctx, lg, info, end)
+// tally counts rows, and describes the first few.
+type tally struct {
+	count    int64
+	examples []string
+}
+
+func (t *tally) add(key []byte, detail string) {
+	if t.count++; len(t.examples) < maxExamples {
+		example := fmt.Sprintf("%.60q", key)
+		if detail != "" {
+			example += " (" + detail + ")"
+		}
+		t.examples = append(t.examples, example)
+	}
+}
+
+func (t *tally) String() string { return strings.Join(t.examples, ", ") }
+
+// sighting counts records, and describes the first of the lowest partition.
+type sighting struct {
+	count  int64
+	first  log.EventID
+	detail string
+}
+
+func takeCensus(ctx context.Context, t Table, info log.Info, end log.Position) (*census, error) {
+	c := &census{mapping: t.Mapping, shapes: shapes{}}
+	err := c.sort(ctx, t.Log, info, end)
 	if err == nil {
-		c.superseded = c.records - c.keyless
-		err = c.each(ctx, c.count)
+		c.superseded = c.records
+		for _, s := range c.rowless {
+			c.superseded -= s.count
+		}
+		err = c.each(ctx, func(r *row) error { return c.count(ctx, r) })
 	}
 	if err != nil {
 		c.close()
@@ -47,75 +87,139 @@ func (c *census) sort(ctx context.Context, lg log.Log, info log.Info, end log.Po
 	for p := range partitions {
 		partitions[p] = p
 	}
-	var records, keyless atomic.Int64
-	c.position, err = readTo(ctx, lg, log.Start(info.ID), end, partitions, func(b *log.Batch) error {
-		records.Add(int64(len(b.Records)))
-		var encoded []byte
-		for rest := b.Records; len(rest) > 0; {
-			chunk, err := sorter.Borrow()
-			if err != nil {
-				return err
+	c.position, err = readTo(ctx, lg, log.Start(info.ID), end, partitions, func(b *log.Batch) (err error) {
+		c.mu.Lock()
+		c.records += int64(len(b.Records))
+		c.mu.Unlock()
+		for rest := b.Records; len(rest) > 0 && err == nil; {
+			var chunk *extsort.Chunk
+			if chunk, err = sorter.Borrow(); err == nil {
+				rest, err = c.fill(ctx, chunk, b.Partition, rest)
+				sorter.Return(chunk)
 			}
-			for ; len(rest) > 0 && !chunk.Full(); rest = rest[1:] {
-				r := &rest[0]
-				if r.Key == nil {
-					keyless.Add(1)
-					continue
-				}
-				// The slice of no bytes is nil only for a tombstone.
-				encoded = cell.Append(encoded[:0], &cell.Source{ID: log.EventID{Partition: b.Partition, Offset: r.Offset}, Time: r.Time, Value: r.Value[:0]})
-				chunk.Add(r.Key, encoded)
-			}
-			sorter.Return(chunk)
 		}
-		return nil
+		return err
 	})
 	if err != nil {
 		sorter.Abandon()
 		return err
 	}
-	c.records, c.keyless = records.Load(), keyless.Load()
 	c.ranges, err = sorter.Finish(ctx)
 	return err
 }
 
-// each calls fn with every key in order. fn borrows its arguments.
-func (c *census) each(ctx context.Context, fn func(key []byte, row cell.Cell) error) error {
-	for _, r := range c.ranges {
-		if err := r.Each(ctx, func(key, value []byte) error { return fn(key, value) }); err != nil {
+// fill adds records to a chunk until it is full, and returns the rest.
+func (c *census) fill(ctx context.Context, chunk *extsort.Chunk, partition int, records []log.Record) ([]log.Record, error) {
+	var key, value, encoded []byte
+	for ; len(records) > 0 && !chunk.Full(); records = records[1:] {
+		r := records[0]
+		source := cell.Source{ID: log.EventID{Partition: partition, Offset: r.Offset}, Time: r.Time}
+		mapped, err := mapRecord(ctx, c.mapping, r)
+		if isPassing(ctx, err) {
+			return nil, fmt.Errorf("map the record at %v: %w", source.ID, err)
+		}
+		if f := fateOf(c.mapping, r, mapped, err); f != inRow {
+			c.sight(f, source.ID, err)
+			continue
+		}
+		if mapped.Value != nil || mapped.Err != nil {
+			value = noteOn(c.mapping, r, mapped).append(value[:0])
+			source.Value = value
+		}
+		if sniff.KeySchemaInHeader(r.Headers) {
+			source.Headers = schemaInHeader
+		}
+		key = appendSortKey(key[:0], mapped.Key, r.Key)
+		encoded = cell.Append(encoded[:0], &source)
+		chunk.Add(key, encoded)
+	}
+	return records, nil
+}
+
+func (c *census) sight(f fate, id log.EventID, err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	s := &c.rowless[f]
+	if s.count++; s.count == 1 || id.Partition < s.first.Partition {
+		if s.first = id; err != nil {
+			s.detail = clip(err)
+		}
+	}
+}
+
+// each calls fn with every row in key order. fn borrows it.
+func (c *census) each(ctx context.Context, fn func(*row) error) error {
+	var r row
+	var key []byte
+	for _, part := range c.ranges {
+		err := part.Each(ctx, func(sortKey, value []byte) error {
+			var origin []byte
+			key, origin = splitSortKey(key[:0], sortKey)
+			if len(r.sources) > 0 && !bytes.Equal(key, r.key) {
+				if err := fn(&r); err != nil {
+					return err
+				}
+				r.reset()
+			}
+			r.add(key, origin, value)
+			return nil
+		})
+		if err != nil {
 			return err
 		}
 	}
-	return nil
-}
-
-func (c *census) count(key []byte, row cell.Cell) error {
-	sources := row.Sources()
-	c.superseded -= int64(len(sources)) // a compactor keeps one record in each partition
-	if row.Live() {
-		c.rows++
-	}
-	if !row.Contested() {
+	if len(r.sources) == 0 {
 		return nil
 	}
-	if c.contested++; len(c.examples) < maxExamples {
-		c.examples = append(c.examples, fmt.Sprintf("%.60q (version %v wins over %v)", key, sources[0].ID, olderSources(row)[0].ID))
-	}
-	return nil
+	return fn(&r)
 }
 
-// olderSources returns the values that lose to a record in another partition.
-func olderSources(row cell.Cell) []cell.Source {
-	if !row.Contested() {
+func (c *census) count(ctx context.Context, r *row) error {
+	c.superseded -= int64(len(r.sources))
+	for _, s := range r.sources {
+		c.shapes.add(shapeOf(s, r.key, c.mapping.Map != nil), s)
+	}
+	winner := r.winner()
+	if winner.Value != nil {
+		c.countLive(r.key, readNote(winner.Value))
+	}
+	older := r.older()
+	if len(older) == 0 {
 		return nil
 	}
-	var older []cell.Source
-	for _, s := range row.Sources()[1:] {
-		if s.Value != nil {
-			older = append(older, s)
-		}
+	c.contested.add(r.key, fmt.Sprintf("version %v wins over %v", winner.ID, older[0].ID))
+	safe, stuck, err := c.tombstones(ctx, r)
+	if c.erasable += int64(len(safe)); stuck {
+		c.stuck.add(r.key, "")
 	}
-	return older
+	return err
+}
+
+func (c *census) countLive(key []byte, n note) {
+	c.rows++
+	if n.flags&looksDebezium != 0 {
+		c.debezium++
+	}
+	if n.flags&looksRegistry != 0 {
+		c.registry++
+	}
+	switch {
+	case n.flags&hasPlaceholder != 0:
+		c.toast.add(key, n.detail)
+	case n.flags&isUnreadable != 0:
+		c.unreadable.add(key, n.detail)
+	}
+}
+
+// format returns what most rows look like after any mapping, or "".
+func (c *census) format() string {
+	switch {
+	case c.debezium > c.rows/2:
+		return sniff.Debezium
+	case c.registry > c.rows/2:
+		return sniff.Registry
+	}
+	return ""
 }
 
 func (c *census) openSpill() (extsort.File, error) {

@@ -43,7 +43,7 @@ func Examine(ctx context.Context, t Table, opts Options) (Report, error) {
 		return Report{}, err
 	}
 	defer e.census.close()
-	if !opts.DeleteOlderSources || e.census.contested == 0 {
+	if !opts.DeleteOlderSources || e.census.contested.count == 0 {
 		return e.report(), nil
 	}
 	deleted, err := e.deleteOlderSources(ctx)
@@ -87,7 +87,7 @@ func examine(ctx context.Context, t Table) (*examination, error) {
 		}
 	}
 	for reads := 1; ; reads++ {
-		e.census, err = takeCensus(ctx, t.Log, e.info, end)
+		e.census, err = takeCensus(ctx, t, e.info, end)
 		if !errors.Is(err, log.ErrStale) || reads == maxReads {
 			return e, err
 		}

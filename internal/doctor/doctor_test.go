@@ -54,14 +54,19 @@ func write(t *testing.T, lg log.Log, partition int, records ...log.Record) {
 
 func finds(t *testing.T, lg log.Log, opts Options, codes ...string) Report {
 	t.Helper()
-	report, err := Examine(t.Context(), Table{Name: "t", Log: lg}, opts)
+	return findsAs(t, table.Mapping{}, lg, opts, codes...)
+}
+
+func findsAs(t *testing.T, m table.Mapping, lg log.Log, opts Options, codes ...string) Report {
+	t.Helper()
+	report, err := Examine(t.Context(), Table{Name: "t", Log: lg, Mapping: m}, opts)
 	must(t, err)
 	var got []string
 	for _, f := range report.Findings {
 		got = append(got, f.Code)
 	}
 	if !slices.Equal(got, codes) {
-		t.Fatalf("found %q, want %q", got, codes)
+		t.Fatalf("found %q, want %q: %+v", got, codes, report)
 	}
 	return report
 }
@@ -69,7 +74,12 @@ func finds(t *testing.T, lg log.Log, opts Options, codes ...string) Report {
 // fold returns each row's value and version, as a new view has them.
 func fold(t *testing.T, lg log.Log) (map[string]string, table.Status) {
 	t.Helper()
-	view, err := table.Open(t.Context(), lg, table.String(), table.Options{})
+	return foldAs(t, table.Mapping{}, lg)
+}
+
+func foldAs(t *testing.T, m table.Mapping, lg log.Log) (map[string]string, table.Status) {
+	t.Helper()
+	view, err := table.Open(t.Context(), lg, table.String(), table.Options{Mapping: m})
 	must(t, err)
 	defer view.Close()
 	rows := map[string]string{}

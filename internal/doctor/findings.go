@@ -18,7 +18,8 @@ const (
 )
 
 func (e *examination) report() Report {
-	findings := append([]Finding{}, slices.Concat(e.transactions(), e.settings(), e.retention(), e.twoSources(), e.keyless(), e.backlog())...)
+	findings := append([]Finding{}, slices.Concat(e.transactions(), e.settings(), e.retention(), e.formatNotSet(), e.truncated(), e.stops(),
+		e.toast(), e.unreadable(), e.keyShapes(), e.twoSources(), e.noPrimaryKey(), e.keyless(), e.backlog())...)
 	rank := map[Severity]int{Danger: 0, Warning: 1}
 	slices.SortStableFunc(findings, func(a, b Finding) int { return cmp.Compare(rank[a.Severity], rank[b.Severity]) })
 	return Report{Table: e.Name, Records: e.census.records, Rows: e.census.rows, Findings: findings}
@@ -68,30 +69,42 @@ func (e *examination) retention() []Finding {
 
 func (e *examination) twoSources() []Finding {
 	c := e.census
-	if c.contested == 0 {
+	if c.contested.count == 0 {
 		return nil
 	}
-	cure := "Have all producers partition keys alike. Then delete the older records. That changes no row here, " +
-		"but another consumer that ignores times sees a delete of the key:\ntabled doctor " + e.Name + " --delete-older-sources"
-	if obstacle := e.obstacle(); obstacle != "" {
-		cure += "\nThat is refused for now, since " + obstacle + "."
+	problem := "The log has %s in more than one partition, such as %s. Partitions were added, or producers disagree on where a key goes. " +
+		"The later record wins, but once such a key is deleted and its tombstone purged, the older value comes back. Conditional writes refuse these keys."
+	command := "tabled doctor " + e.Name + " --delete-older-sources"
+	if e.Mapping.Map != nil {
+		problem = "The log has %s in more than one partition or under more than one log key, such as %s. The key's column or encoding changed, " +
+			"or partitions were added. The later record wins, but once such a row is deleted and its tombstone purged, the older value comes back."
+		command = "run this again with --delete-older-sources"
+	}
+	var cure []string
+	if c.erasable > 0 {
+		cure = append(cure, "Have all producers partition keys alike. Then delete the older records. That changes no row here, "+
+			"but another consumer that ignores times sees a delete of the key:", command)
+		if obstacle := e.obstacle(); obstacle != "" {
+			cure = append(cure, "That is refused for now, since "+obstacle+".")
+		}
+	}
+	if c.stuck.count > 0 {
+		cure = append(cure, sentence(c.whyStuck()))
 	}
 	return []Finding{{
-		Code: TwoSources, Severity: Danger, Count: c.contested,
-		Problem: fmt.Sprintf("The log has %s in more than one partition, such as %s. Partitions were added, or producers disagree on where a key goes. "+
-			"The later record wins, but once such a key is deleted and its tombstone purged, the older value comes back. Conditional writes refuse these keys.",
-			plural(c.contested, "key"), strings.Join(c.examples, ", ")),
-		Cure: cure,
+		Code: TwoSources, Severity: Danger, Count: c.contested.count,
+		Problem: fmt.Sprintf(problem, plural(c.contested.count, "key"), &c.contested),
+		Cure:    strings.Join(cure, "\n"),
 	}}
 }
 
 func (e *examination) keyless() []Finding {
-	if e.census.keyless == 0 {
+	if e.census.rowless[keyless].count == 0 {
 		return nil
 	}
 	return []Finding{{
-		Code: KeylessRecords, Severity: Warning, Count: e.census.keyless,
-		Problem: fmt.Sprintf("The log has %s with no key. Such a record is in no row, and compaction may drop it.", plural(e.census.keyless, "record")),
+		Code: KeylessRecords, Severity: Warning, Count: e.census.rowless[keyless].count,
+		Problem: fmt.Sprintf("The log has %s with no key. Such a record is in no row, and compaction may drop it.", plural(e.census.rowless[keyless].count, "record")),
 		Cure:    "Have the producer set a key. Debezium sends none for a table without a primary key: add one, or set message.key.columns.",
 	}}
 }

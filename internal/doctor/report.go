@@ -2,8 +2,9 @@ package doctor
 
 // Options name the repairs to make. The zero value changes nothing.
 type Options struct {
-	// DeleteOlderSources deletes a key that has two sources from each partition
-	// but the one whose record wins. No row changes.
+	// DeleteOlderSources deletes, by its log key, each value that loses to another
+	// source of its row. No row changes: a source is left if its tombstone would
+	// change one, and the repair is refused if that holds for all.
 	DeleteOlderSources bool `json:"delete_older_sources,omitzero"`
 }
 
@@ -39,6 +40,13 @@ const (
 	KeylessRecords          = "keyless-records"
 	TwoSources              = "two-sources"
 	Backlog                 = "backlog"
+	FormatNotSet            = "format-not-set"
+	ToastPlaceholders       = "toast-placeholders"
+	MixedKeyShapes          = "mixed-key-shapes"
+	Truncated               = "truncated"
+	NoPrimaryKey            = "no-primary-key"
+	UnreadableRows          = "unreadable-rows"
+	MappingStops            = "mapping-stops"
 )
 
 // Severity is how much a [Finding] matters.

@@ -6,7 +6,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"encoding/json"
-	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/tabled/tabled/log"
@@ -16,12 +16,6 @@ import (
 const (
 	Debezium = "debezium"
 	Registry = "registry"
-)
-
-// The headers in which Confluent's serializers can name a schema.
-const (
-	KeySchemaHeader   = "__key_schema_id"
-	ValueSchemaHeader = "__value_schema_id"
 )
 
 // Format returns [Debezium], [Registry], or "" if the record looks like neither.
@@ -41,48 +35,36 @@ func Format(key, value []byte, headers []log.Header) string {
 	return ""
 }
 
-// NeedsRegistry reports whether the key or the value seems to name a schema in a
-// registry.
+// NeedsRegistry reports whether the record seems to name a schema in a registry.
 func NeedsRegistry(key, value []byte, headers []log.Header) bool {
-	// A big-endian 64-bit number starts as the wire format does, and is common. So
-	// is a binary key, which is thus believed only if no value can tell.
-	switch {
-	case inHeader(headers, KeySchemaHeader) != "" || inHeader(headers, ValueSchemaHeader) != "":
+	if KeySchemaInHeader(headers) || hasSchemaHeader(headers, "__value_schema_id") {
 		return true
-	case value != nil:
-		return len(value) != 8 && inPrefix(value) != ""
 	}
-	return len(key) != 8 && inPrefix(key) != ""
+	// Binary keys are common, so one is believed only if no value can tell.
+	if value == nil {
+		value = key
+	}
+	// A big-endian 64-bit number starts as the wire format does, and so do bytes
+	// that follow their own length.
+	return SchemaID(value) != 0 && len(value) != 8 && int(binary.BigEndian.Uint32(value)) != len(value)-4
 }
 
-// KeySchema returns the ID or GUID of the schema that a key names, if it is in the
-// wire format at all, or else "".
-func KeySchema(key []byte, headers []log.Header) string {
-	if id := inHeader(headers, KeySchemaHeader); id != "" {
-		return id
-	}
-	return inPrefix(key)
-}
-
-func inPrefix(b []byte) string {
+// SchemaID returns the ID in b's prefix if b could be in Confluent's wire format,
+// or else zero.
+func SchemaID(b []byte) int {
 	// Registries count from 1 or from 100,001, so the ID's top byte is zero too.
-	if len(b) < 6 || b[0] != 0 || b[1] != 0 || binary.BigEndian.Uint32(b[1:]) == 0 {
-		return ""
+	if len(b) < 6 || b[0] != 0 || b[1] != 0 {
+		return 0
 	}
-	return fmt.Sprint(binary.BigEndian.Uint32(b[1:]))
+	return int(binary.BigEndian.Uint32(b[1:]))
 }
 
-func inHeader(headers []log.Header, name string) string {
-	for _, h := range headers {
-		switch v := h.Value; {
-		case h.Key != name:
-		case len(v) >= 17 && v[0] == 1:
-			return fmt.Sprintf("%x-%x-%x-%x-%x", v[1:5], v[5:7], v[7:9], v[9:11], v[11:17])
-		case len(v) >= 5 && v[0] == 0:
-			return fmt.Sprint(binary.BigEndian.Uint32(v[1:]))
-		}
-	}
-	return ""
+// KeySchemaInHeader reports whether a header names the key's schema, which leaves
+// the key without a prefix.
+func KeySchemaInHeader(headers []log.Header) bool { return hasSchemaHeader(headers, "__key_schema_id") }
+
+func hasSchemaHeader(headers []log.Header, name string) bool {
+	return slices.ContainsFunc(headers, func(h log.Header) bool { return h.Key == name && len(h.Value) > 0 })
 }
 
 // Operation returns the op of a Debezium change event in JSON, with or without

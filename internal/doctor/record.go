@@ -1,0 +1,117 @@
+package doctor
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/tabled/tabled/internal/sniff"
+	"github.com/tabled/tabled/log"
+	"github.com/tabled/tabled/table"
+)
+
+// mapRecord gives what a view with the mapping makes of a record.
+func mapRecord(ctx context.Context, m table.Mapping, r log.Record) (mapped table.Mapped, err error) {
+	if m.Map == nil {
+		return table.Mapped{Key: r.Key, Value: r.Value}, nil
+	}
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("panic: %v", cause)
+		}
+	}()
+	return m.Map(ctx, r)
+}
+
+// isPassing reports whether a mapping's error says nothing of the record.
+func isPassing(ctx context.Context, err error) bool {
+	return err != nil && (errors.Is(err, log.ErrUnavailable) || ctx.Err() != nil)
+}
+
+// fate is where a record ends up.
+type fate int
+
+const (
+	inRow         fate = iota
+	skipped            // it has a key, but the mapping leaves it out
+	keyless            // it has none
+	keylessChange      // nor has this one, which is Debezium's change of a row
+	truncate           // Debezium's event for a TRUNCATE
+	stop               // the mapping fails for any other reason
+	fates
+)
+
+func fateOf(m table.Mapping, r log.Record, mapped table.Mapped, err error) fate {
+	switch {
+	case err != nil && strings.Contains(err.Error(), "TRUNCATE"), isTruncate(r.Value), isTruncate(mapped.Value):
+		return truncate
+	case err != nil:
+		return stop
+	case mapped.Key != nil:
+		return inRow
+	case r.Key != nil:
+		return skipped
+	case r.Value == nil || sniff.Operation(r.Value) == "m":
+		return keyless
+	case m.Name == sniff.Debezium:
+		return keylessChange
+	case sniff.Format(nil, r.Value, r.Headers) == sniff.Debezium && !sniff.NeedsRegistry(nil, r.Value, r.Headers):
+		return keylessChange // in Avro that is not decoded, it could as well be a TRUNCATE
+	}
+	return keyless
+}
+
+func isTruncate(value []byte) bool {
+	return bytes.Contains(value, []byte(`"t"`)) && sniff.Operation(value) == "t"
+}
+
+// note is what the census keeps of a value.
+type note struct {
+	flags  byte
+	detail string // of a placeholder or an error, ready to print
+}
+
+const (
+	looksDebezium = 1 << iota
+	looksRegistry
+	hasPlaceholder
+	isUnreadable
+)
+
+func noteOn(m table.Mapping, r log.Record, mapped table.Mapped) (n note) {
+	value := mapped.Value
+	if mapped.Err != nil {
+		value, n = r.Value, note{isUnreadable, clip(mapped.Err)}
+		// The format knows of placeholders that were set to another text, too.
+		if strings.Contains(mapped.Err.Error(), "unchanged TOAST") {
+			n = note{flags: hasPlaceholder}
+		}
+	}
+	framed := sniff.NeedsRegistry(r.Key, value, r.Headers)
+	if column, ok := findPlaceholder(value, framed); ok {
+		if n = (note{flags: hasPlaceholder}); column != "" {
+			n.detail = fmt.Sprintf("column %.60q", column)
+		}
+	}
+	switch {
+	case m.Map == nil:
+		if framed {
+			n.flags |= looksRegistry
+		}
+		if sniff.Format(r.Key, value, r.Headers) == sniff.Debezium {
+			n.flags |= looksDebezium
+		}
+	case m.Name == sniff.Registry && sniff.Operation(value) != "":
+		n.flags |= looksDebezium
+	}
+	return n
+}
+
+func (n note) append(dst []byte) []byte { return append(append(dst, n.flags), n.detail...) }
+
+func readNote(b []byte) note { return note{b[0], string(b[1:])} }
+
+// clip quotes an error, which may hold a record's bytes, at a bounded length.
+func clip(err error) string { return fmt.Sprintf("%.300q", err) }
