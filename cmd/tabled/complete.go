@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tabled/tabled/cmd/tabled/internal/shape"
 	"github.com/tabled/tabled/statestore"
 )
 
@@ -22,6 +23,9 @@ func (a *app) completeArguments(cmd *cobra.Command) {
 	}
 	if cmd.ValidArgsFunction == nil && !cmd.HasSubCommands() {
 		cmd.ValidArgsFunction = a.completeArgument
+	}
+	if cmd.Flags().Lookup("format") != nil {
+		_ = cmd.RegisterFlagCompletionFunc("format", cobra.FixedCompletions(shape.FormatNames, cobra.ShellCompDirectiveNoFileComp)) // the flag exists
 	}
 	if cmd.PersistentFlags().Lookup("scope") != nil {
 		scopes := []string{string(statestore.Cluster), string(statestore.Local)}

@@ -19,8 +19,8 @@ func (a *app) doctorCommand() *cobra.Command {
 		Short: "Explain what endangers a table, and the cure",
 		Long: `doctor reads a table's settings and its whole log, and explains what endangers
 it: no compaction, retention that deletes live keys, short tombstone retention,
-a hanging transaction, records with no key, keys with two sources, and a backlog
-of superseded records.
+a hanging transaction, records with no key, keys with two sources, a backlog
+of superseded records, and what goes wrong in Debezium's topics.
 
 It changes nothing unless asked. The exit status is 0 whatever it finds.`,
 		Example: `  tabled doctor users
@@ -28,6 +28,9 @@ It changes nothing unless asked. The exit status is 0 whatever it finds.`,
   tabled doctor users --delete-older-sources`,
 		Args: argsOfUse,
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := a.checkShape(cmd.Context(), args[0]); err != nil {
+				return err
+			}
 			report, err := a.catalog.Doctor(cmd.Context(), args[0], opts)
 			if err != nil {
 				return err
@@ -40,6 +43,7 @@ It changes nothing unless asked. The exit status is 0 whatever it finds.`,
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	cmd.Flags().BoolVar(&opts.DeleteOlderSources, "delete-older-sources", false, "delete a key that is in several partitions from all but the one that wins")
+	a.shape.Format.Register(cmd.Flags())
 	return cmd
 }
 

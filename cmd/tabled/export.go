@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tabled/tabled/internal/jsonl"
 	"github.com/tabled/tabled/table"
 )
 
@@ -28,7 +29,7 @@ func (a *app) exportCommand() *cobra.Command {
 			if _, ok := regularSize(a.stdout); ok {
 				defer a.showProgress("exporting "+args[0], func() float64 { return float64(rows.Load()) / float64(max(total, 1)) })()
 			}
-			return a.printRows(cmd.Context(), reader, table.Range{}, func() { rows.Add(1) })
+			return a.printEntries(jsonl.Rows(reader.Scan(cmd.Context(), table.Range{})), func() { rows.Add(1) })
 		},
 	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tabled/tabled/cmd/tabled/internal/shape"
 	"github.com/tabled/tabled/internal/catalog"
 	"github.com/tabled/tabled/internal/jsonl"
 	"github.com/tabled/tabled/log"
@@ -27,14 +28,14 @@ func (a *app) getCommand() *cobra.Command {
 		Use:     "get TABLE KEY",
 		Short:   "Print a key's value",
 		Long:    "Print a key's value and a newline, or exit with status 1 if the key is absent.",
-		Example: "  tabled get users 42\n  tabled get users 42 --json --at-least \"$(tabled put users 42 bob)\"",
+		Example: "  tabled get users 42\n  tabled get users 42 --json --at-least \"$(tabled put users 42 bob)\"\n  tabled get shop.public.customers 42 --format debezium",
 		Args:    argsOfUse,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			key, err := keys.decode(args[1])
 			if err != nil {
 				return err
 			}
-			reader, err := a.load(cmd.Context(), args[0])
+			reader, status, err := a.loadWithStatus(cmd.Context(), args[0])
 			if err != nil {
 				return err
 			}
@@ -45,6 +46,8 @@ func (a *app) getCommand() *cobra.Command {
 			switch {
 			case err != nil:
 				return err
+			case !found && status.Subset != nil:
+				return fmt.Errorf("%w: %q has no %.200q in the partitions %s", errAbsent, args[0], key, shape.PartitionsText(status.Subset))
 			case !found:
 				return fmt.Errorf("%w: %q has no %.200q", errAbsent, args[0], key)
 			case asJSON:

@@ -95,7 +95,7 @@ func (a *app) importFrom(ctx context.Context, name, source string, file *os.File
 	if readErr != nil && !errors.Is(readErr, io.EOF) {
 		return fmt.Errorf("%s: %w\nnothing was written", source, readErr)
 	}
-	writer, err := a.catalog.Writer(ctx, name)
+	writer, err := a.writer(ctx, name)
 	if err != nil {
 		if ctx.Err() != nil {
 			err = errInterrupted

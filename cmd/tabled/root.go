@@ -6,11 +6,13 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/tabled/tabled/cmd/tabled/internal/backend"
+	"github.com/tabled/tabled/cmd/tabled/internal/shape"
 	"github.com/tabled/tabled/internal/catalog"
 	"github.com/tabled/tabled/internal/jsonl"
 )
@@ -24,6 +26,10 @@ type app struct {
 	views    viewFlags
 	security backend.Security
 	catalog  catalog.Catalog
+
+	shape        shape.Flags
+	stallTimeout time.Duration
+	typed        []string // the flags that are on the command line
 }
 
 func (a *app) rootCommand() *cobra.Command {
@@ -66,9 +72,9 @@ The exit status is 0 for success, 1 for an absent key or a failed condition, and
 	a.views.register(flags)
 	root.AddCommand(
 		a.createCommand(), a.tablesCommand(),
-		a.putCommand(), a.deleteCommand(), a.patchCommand(),
-		a.getCommand(), a.scanCommand(), a.countCommand(), a.watchCommand(),
-		a.importCommand(), a.exportCommand(), a.compactCommand(), a.statusCommand(), a.doctorCommand(), a.stateCommand(),
+		a.writing(a.putCommand()), a.writing(a.deleteCommand()), a.writing(a.patchCommand()),
+		a.reading(a.getCommand()), a.reading(a.scanCommand()), a.reading(a.lookupCommand()), a.reading(a.countCommand()), a.reading(a.watchCommand()),
+		a.writing(a.importCommand()), a.reading(a.exportCommand()), a.compactCommand(), a.reading(a.statusCommand()), a.doctorCommand(), a.stateCommand(),
 		a.serveCommand(),
 		a.securityTopic(flags),
 	)
@@ -88,7 +94,11 @@ func needsTables(cmd *cobra.Command) bool {
 // connect opens the catalog that the flags and the environment name. It may
 // be a daemon's, so serve does without it.
 func (a *app) connect(cmd *cobra.Command) (err error) {
+	cmd.Flags().Visit(func(flag *pflag.Flag) { a.typed = append(a.typed, flag.Name) })
 	if err := flagsFromEnvironment(cmd.Flags()); err != nil {
+		return err
+	}
+	if err := checkFormatFlags(a.shape.Format, a.typed); err != nil {
 		return err
 	}
 	if !cmd.Flags().Changed("log") {
@@ -96,11 +106,11 @@ func (a *app) connect(cmd *cobra.Command) (err error) {
 			return err
 		}
 	}
-	views, err := a.views.options()
+	views, err := a.view()
 	if err != nil {
 		return err
 	}
-	a.catalog, err = backend.Connect(a.where, a.state.localDir, catalog.Options{Views: catalog.View{Options: views}, StateTable: a.state.table}, a.security)
+	a.catalog, err = backend.Connect(a.where, a.state.localDir, catalog.Options{Views: views, StateTable: a.state.table}, a.security)
 	return err
 }
 

@@ -1,11 +1,11 @@
 package main
 
 import (
-	"context"
+	"fmt"
+	"iter"
 
 	"github.com/spf13/cobra"
 
-	"github.com/tabled/tabled/internal/catalog"
 	"github.com/tabled/tabled/internal/jsonl"
 	"github.com/tabled/tabled/table"
 )
@@ -22,27 +22,38 @@ func (a *app) scanCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return a.printRows(cmd.Context(), reader, keys, func() {})
+			return a.printEntries(jsonl.Rows(reader.Scan(cmd.Context(), keys)), func() {})
 		},
 	}
 	cmd.Flags().StringVar(&keys.Prefix, "prefix", "", "only the keys that start with `P`")
 	return cmd
 }
 
-// printRows prints the rows of a range, and calls printed after each.
-func (a *app) printRows(ctx context.Context, reader catalog.Reader, keys table.Range, printed func()) error {
+// printEntries prints rows, and calls printed after each. If some are unreadable,
+// it prints them all the same, and then fails.
+func (a *app) printEntries(entries iter.Seq2[jsonl.Entry, error], printed func()) error {
 	out := a.bufferedOutput()
 	var line []byte
-	for row, err := range reader.Scan(ctx, keys) {
+	var first jsonl.Entry
+	unreadable := 0
+	for entry, err := range entries {
 		if err != nil {
 			_ = out.Flush() // to end on a whole line
 			return err
 		}
-		line = jsonl.Entry{Row: row}.Append(line[:0])
+		if entry.Unreadable != nil {
+			if unreadable++; unreadable == 1 {
+				first = entry
+			}
+		}
+		line = entry.Append(line[:0])
 		if _, err := out.Write(line); err != nil {
 			return err
 		}
 		printed()
 	}
-	return out.Flush()
+	if err := out.Flush(); err != nil || unreadable == 0 {
+		return err
+	}
+	return fmt.Errorf(`unreadable rows: %d, printed with "unreadable" in place of "value"; the first is %.200q: %w`, unreadable, first.Key, first.Unreadable)
 }

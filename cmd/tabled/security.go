@@ -13,6 +13,7 @@ func (a *app) securityTopic(global *pflag.FlagSet) *cobra.Command {
 	flags := pflag.NewFlagSet("security", pflag.ContinueOnError)
 	flags.SortFlags = false
 	a.security.Register(flags)
+	a.shape.Format.Credentials.Register(flags)
 	usage := flags.FlagUsages()
 	flags.VisitAll(func(flag *pflag.Flag) { flag.Hidden = true })
 	global.AddFlagSet(flags)

@@ -58,6 +58,7 @@ is missing is made.`,
 	flags.StringVar(&f.logFormat, "log-format", "text", "the `FORMAT` of messages: text or json")
 	f.access.register(flags)
 	a.state.register(flags)
+	a.shape.Register(flags)
 	return cmd
 }
 

@@ -13,6 +13,7 @@ import (
 
 	"github.com/tabled/tabled/cmd/tabled/internal/backend"
 	"github.com/tabled/tabled/cmd/tabled/internal/credential"
+	"github.com/tabled/tabled/cmd/tabled/internal/shape"
 	"github.com/tabled/tabled/internal/catalog"
 	"github.com/tabled/tabled/log"
 )
@@ -28,6 +29,9 @@ type tableConfig struct {
 	// view holds the options that differ from the daemon's, as
 	// table.OptionsFromMap takes them.
 	view map[string]string
+	// shape has the settings that shapeSettings names, and any indexes.
+	shape         shape.Flags
+	shapeSettings []string
 }
 
 // section is a TOML table, as the parser gives one of unknown keys.
@@ -95,13 +99,17 @@ func parseTableConfig(name string, value any) (tableConfig, error) {
 		return tableConfig{}, err
 	}
 	c := tableConfig{view: map[string]string{}}
+	var err error
+	if c.shape, c.shapeSettings, err = parseTableShape(settings); err != nil {
+		return tableConfig{}, err
+	}
 	flags := pflag.NewFlagSet(name, pflag.ContinueOnError)
 	c.security.Register(flags)
 	flags.StringVar(&c.where, "log", "", "")
 	for _, setting := range viewSettings {
 		flags.Func(setting, "", func(value string) error { c.view[setting] = value; return nil })
 	}
-	if err := setFlags(flags, settings, "a table takes log, "+strings.Join(viewSettings, ", ")+" and the flags in `tabled help security`"); err != nil {
+	if err := setFlags(flags, settings, "a table takes log, format and its options, indexes, partitions, "+strings.Join(viewSettings, ", ")+" and the flags in `tabled help security`"); err != nil {
 		return tableConfig{}, err
 	}
 	if c.where == "" && flags.Changed("log") {
@@ -124,6 +132,13 @@ func setFlags(flags *pflag.FlagSet, settings section, known string) error {
 			return fmt.Errorf(`unknown section %.80q; write [tables.NAME], with quotes around a name that has dots, as in [tables."shop.orders"]`, name)
 		} else if flag == nil || name == "config" || name == "help" {
 			return fmt.Errorf("unknown setting %.80q; %s", name, known)
+		}
+		if name == "partitions" {
+			text, err := partitionsText(settings[name])
+			if err != nil {
+				return err
+			}
+			settings[name] = text
 		}
 		values, isList := settings[name].([]any)
 		if !isList {

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/tabled/tabled/cmd/tabled/internal/backend"
+	"github.com/tabled/tabled/cmd/tabled/internal/shape"
 	"github.com/tabled/tabled/internal/catalog"
 	"github.com/tabled/tabled/internal/daemonfile"
 	"github.com/tabled/tabled/log"
@@ -35,7 +36,7 @@ func (a *app) openServed(hasLog bool, tables map[string]tableConfig, logger *slo
 		}
 	}
 	opts := catalog.Options{StateTable: a.state.table, Tables: map[string]catalog.View{}}
-	if opts.Views.Options, err = a.views.options(); err != nil {
+	if opts.Views, err = a.view(); err != nil {
 		return served{}, err
 	}
 	opts.Views.Logger = logger
@@ -44,7 +45,7 @@ func (a *app) openServed(hasLog bool, tables map[string]tableConfig, logger *slo
 		if err := catalog.CheckName(name); err != nil {
 			return served{}, err
 		}
-		if opts.Tables[name], err = tables[name].options(opts.Views); err != nil {
+		if opts.Tables[name], err = tables[name].options(opts.Views, a.shape); err != nil {
 			return served{}, fmt.Errorf("[tables.%s]: %w", name, err)
 		}
 	}
@@ -85,7 +86,7 @@ func (a *app) openServed(hasLog bool, tables map[string]tableConfig, logger *slo
 }
 
 // options returns the daemon's, with the table's own in their place.
-func (c tableConfig) options(daemon catalog.View) (catalog.View, error) {
+func (c tableConfig) options(daemon catalog.View, daemonShape shape.Flags) (catalog.View, error) {
 	settings := map[string]string{
 		"memory-budget": fmt.Sprint(daemon.MemoryBudget),
 		"max-staleness": daemon.MaxStaleness.String(),
@@ -93,8 +94,15 @@ func (c tableConfig) options(daemon catalog.View) (catalog.View, error) {
 	}
 	maps.Copy(settings, c.view)
 	opts, err := table.OptionsFromMap(settings)
+	if err != nil {
+		return catalog.View{}, err
+	}
 	opts.Logger = daemon.Logger
-	return catalog.View{Options: opts}, err
+	own, err := c.shapeOver(daemonShape)
+	if err != nil {
+		return catalog.View{}, err
+	}
+	return own.View(opts)
 }
 
 // openOwned locks a directory at once, so that commands go through the daemon

@@ -13,6 +13,8 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/tabled/tabled/cmd/tabled/internal/credential"
+	"github.com/tabled/tabled/cmd/tabled/internal/shape"
+	"github.com/tabled/tabled/internal/catalog"
 	"github.com/tabled/tabled/table"
 )
 
@@ -122,7 +124,7 @@ cache-bytes = 1048576
 		if len(tables) != 2 || tables["users"].where != "" || orders.where != "kafka://broker" || orders.security.Username != "zoë" {
 			t.Errorf("tables = %+v", tables)
 		}
-		opts, err := orders.options(table.Options{MemoryBudget: 1 << 30, MaxStaleness: time.Hour})
+		opts, err := orders.options(catalog.View{Options: table.Options{MemoryBudget: 1 << 30, MaxStaleness: time.Hour}}, shape.Flags{})
 		if err != nil || opts.MemoryBudget != 1<<30 || opts.MaxStaleness != time.Minute || opts.CacheBytes != 1<<20 {
 			t.Errorf("options = %+v, %v", opts, err)
 		}

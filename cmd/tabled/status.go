@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tabled/tabled/cmd/tabled/internal/shape"
 	"github.com/tabled/tabled/table"
 )
 
@@ -36,10 +37,20 @@ func (a *app) printStatus(status table.Status) error {
 	var text strings.Builder
 	fmt.Fprintf(&text, "table\t%s\nstate\t%s\nrows\t%d\nposition\t%s\nrecords read\t%d\n",
 		status.Name, status.State, status.Rows, status.Position, status.Records)
+	if status.Mapping != "" {
+		fmt.Fprintf(&text, "format\t%s\n", status.Mapping)
+	}
+	if status.Subset != nil {
+		fmt.Fprintf(&text, "subset\t%s\n", shape.PartitionsText(status.Subset))
+	}
+	for _, index := range status.Indexes {
+		fmt.Fprintf(&text, "index %s\t%d entries, %d rows skipped\n", index.Name, index.Entries, index.Skipped)
+	}
 	for _, rare := range []struct {
 		label string
 		count int64
 	}{
+		{"unreadable rows", status.Unreadable},
 		{"records with no key", status.Keyless},
 		{"keys with two sources", status.TwoSources},
 		{"rebuilds", int64(status.Rebuilds)},

@@ -3,11 +3,13 @@ package main
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
 	"github.com/spf13/pflag"
 
+	"github.com/tabled/tabled/cmd/tabled/internal/shape"
 	"github.com/tabled/tabled/internal/catalog"
 	"github.com/tabled/tabled/log"
 	"github.com/tabled/tabled/table"
@@ -27,52 +29,73 @@ func (v *viewFlags) register(flags *pflag.FlagSet) {
 	flags.DurationVar(&v.maxStaleness, "max-staleness", 0, "fail a read if the view has not been current for `D`, such as 10m")
 }
 
-func (v *viewFlags) options() (table.Options, error) {
-	return table.OptionsFromMap(map[string]string{
-		"dir":           v.dir,
-		"memory-budget": v.memoryBudget,
-		"max-staleness": v.maxStaleness.String(),
-		"start-offline": strconv.FormatBool(v.startOffline),
+// view returns what the flags say of every table's view.
+func (a *app) view() (catalog.View, error) {
+	opts, err := table.OptionsFromMap(map[string]string{
+		"dir":           a.views.dir,
+		"memory-budget": a.views.memoryBudget,
+		"max-staleness": a.views.maxStaleness.String(),
+		"start-offline": strconv.FormatBool(a.views.startOffline),
 	})
+	if err != nil {
+		return catalog.View{}, err
+	}
+	return a.shape.View(opts)
 }
 
 // load returns a table once it holds all that was written before the call, and
 // warns if its answers may not be what the caller expects.
 func (a *app) load(ctx context.Context, name string) (catalog.Reader, error) {
+	reader, _, err := a.loadWithStatus(ctx, name)
+	return reader, err
+}
+
+func (a *app) loadWithStatus(ctx context.Context, name string) (catalog.Reader, table.Status, error) {
 	reader, status, err := a.loadQuietly(ctx, name)
 	if err != nil {
-		return nil, err
+		return nil, status, err
 	}
 	if status.State == table.StateStale {
 		a.warn("%q is as of %s, and may be out of date: %s", name, status.AsOf.Format(time.RFC3339), status.Error)
 	}
+	// A variable or a daemon may have narrowed the table unawares.
+	if status.Subset != nil && !slices.Contains(a.typed, "partitions") {
+		a.warn("this view of %q holds only the partitions %s", name, shape.PartitionsText(status.Subset))
+	}
 	for _, warning := range status.Warnings {
-		if warning.Code == log.WarnKeysExpire {
+		if warning.Code == log.WarnKeysExpire || warning.Code == log.WarnRoutingUnknown {
 			a.warn("%s", warning.Message)
 		}
 	}
 	if status.TwoSources > 0 {
 		a.warn("%d keys of %q have two sources, so a delete of one may not last", status.TwoSources, name)
 	}
-	return reader, nil
+	return reader, status, nil
 }
 
 func (a *app) loadQuietly(ctx context.Context, name string) (catalog.Reader, table.Status, error) {
+	if err := a.checkShape(ctx, name); err != nil {
+		return nil, table.Status{}, err
+	}
 	reader, err := a.catalog.Reader(ctx, name)
 	if err != nil {
 		return nil, table.Status{}, err
 	}
-	defer a.showProgress("loading "+printable(name), func() float64 {
+	stop := a.showProgress("loading "+printable(name), func() float64 {
 		status, err := reader.Status(ctx)
 		if err != nil {
 			return 0
 		}
 		return status.Progress
-	})()
-	if err := reader.Ready(ctx); err != nil {
+	})
+	err = a.awaitReady(ctx, reader)
+	if stop(); err != nil {
 		return nil, table.Status{}, err
 	}
 	status, err := reader.Status(ctx)
+	if err == nil && status.Mapping == "" {
+		a.suggestFormat(ctx, name, reader)
+	}
 	return reader, status, err
 }
 

@@ -43,10 +43,13 @@ func (a *app) watch(ctx context.Context, name string, opts table.WatchOptions) e
 	if err != nil {
 		return err
 	}
+	ctx, stop := watchStalls(ctx, reader, 0, a.warn)
+	defer stop()
 	out := a.bufferedOutput()
 	var line []byte
-	resume := opts.From
+	resume, warned := opts.From, false
 	for change, err := range reader.Watch(ctx, opts) {
+		entry, err := jsonl.EntryOf(change.Row, err)
 		if err != nil {
 			_ = out.Flush() // to end on a whole line
 			if errors.Is(err, log.ErrStale) && !opts.From.IsZero() {
@@ -60,7 +63,11 @@ func (a *app) watch(ctx context.Context, name string, opts table.WatchOptions) e
 		if change.Kind != table.Existing {
 			resume = change.Position
 		}
-		line = jsonl.Entry{Row: change.Row}.AppendChange(line[:0], change)
+		if entry.Unreadable != nil && !warned {
+			warned = true
+			a.warn(`unreadable rows are printed with "unreadable" in place of "value"; the first is %.200q: %v`, entry.Key, entry.Unreadable)
+		}
+		line = entry.AppendChange(line[:0], change)
 		if _, err := out.Write(line); err != nil {
 			return err
 		}

@@ -28,7 +28,7 @@ func (c *conditionFlag) on(key string) map[string]table.Condition {
 
 // write stores a patch, if its conditions hold, and prints the position.
 func (a *app) write(ctx context.Context, name string, patch table.Patch[[]byte], conditions map[string]table.Condition) error {
-	writer, err := a.catalog.Writer(ctx, name)
+	writer, err := a.writer(ctx, name)
 	if err != nil {
 		return err
 	}

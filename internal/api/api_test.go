@@ -95,11 +95,11 @@ func FuzzAnyBytesAreCarried(f *testing.F) {
 			Key: key, Value: value, Version: log.EventID{Partition: 1, Offset: log.OffsetOf(2, 3, 4)},
 			Time: time.UnixMilli(millis).UTC(), Headers: []log.Header{{Key: key}, {Key: key, Value: value}},
 		}
-		gotRow, err := carried(t, RowOf(row)).Decode()
-		same(gotRow, row, err)
-
+		row.LogKey = []byte(key + "k")
 		var printed Row
-		if err = json.Unmarshal(jsonl.Entry{Row: row}.AppendWithMetadata(nil), &printed); err == nil {
+		var gotRow table.Row[[]byte]
+		err := json.Unmarshal(jsonl.Entry{Row: row}.AppendWithMetadata(nil), &printed)
+		if err == nil {
 			gotRow, err = printed.Decode()
 		}
 		same(gotRow, row, err)

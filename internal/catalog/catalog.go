@@ -57,7 +57,9 @@ type Reader interface {
 	Row(ctx context.Context, key string) (table.Row[[]byte], bool, error)
 	GetMany(ctx context.Context, keys ...string) (map[string]table.Row[[]byte], error)
 	Scan(ctx context.Context, keys table.Range) iter.Seq2[table.Row[[]byte], error]
-	ScanIndex(ctx context.Context, index string, terms table.Range) iter.Seq2[table.Match[[]byte], error]
+	// ScanIndex goes in ascending order. Unless fromKey is empty, it leaves out the
+	// lesser keys of the term terms.From, and reads that term as of its own moment.
+	ScanIndex(ctx context.Context, index string, terms table.Range, fromKey string) iter.Seq2[table.Match[[]byte], error]
 	// First returns the first few rows, with their metadata. It leaves out those
 	// that are unreadable.
 	First(ctx context.Context, rows int) ([]table.Row[[]byte], error)

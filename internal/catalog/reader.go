@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"strings"
 
 	"github.com/tabled/tabled/log"
 	"github.com/tabled/tabled/table"
@@ -51,8 +52,20 @@ func (r reader) Scan(ctx context.Context, keys table.Range) iter.Seq2[table.Row[
 	return healing(ctx, r, r.View.Scan(ctx, keys))
 }
 
-func (r reader) ScanIndex(ctx context.Context, index string, terms table.Range) iter.Seq2[table.Match[[]byte], error] {
-	return healing(ctx, r, r.View.ScanIndex(ctx, index, terms))
+func (r reader) ScanIndex(ctx context.Context, index string, terms table.Range, fromKey string) iter.Seq2[table.Match[[]byte], error] {
+	first := terms.From
+	if fromKey == "" || !strings.HasPrefix(first, terms.Prefix) || terms.To != "" && first >= terms.To {
+		return healing(ctx, r, r.View.ScanIndex(ctx, index, terms))
+	}
+	terms.From += "\x00"
+	return healing(ctx, r, func(yield func(table.Match[[]byte], error) bool) {
+		for row, err := range r.LookupRange(ctx, index, first, table.Range{From: fromKey}) {
+			if !yield(table.Match[[]byte]{Term: first, Row: row}, err) || err != nil && !errors.As(err, new(*table.KeyError)) {
+				return
+			}
+		}
+		r.View.ScanIndex(ctx, index, terms)(yield)
+	})
 }
 
 func (r reader) First(ctx context.Context, count int) (rows []table.Row[[]byte], _ error) {

@@ -15,7 +15,7 @@ import (
 // What the root of all views holds beside the plain ones. No table's name has an @.
 const (
 	shapesDir  = "@shapes"  // TABLE/HASH is a view that has a shape
-	schemasDir = "@schemas" // TABLE is its format's
+	schemasDir = "@schemas" // what formats keep of their registries
 )
 
 // keptShapes is how many views a table keeps beside its plain one.

@@ -24,7 +24,7 @@ type View struct {
 }
 
 // Format returns the mapping of a log's records, without touching the network.
-// It may keep schemas under dir. The closer is nil if nothing is to be closed.
+// It may keep schemas under dir, which other tables share. The closer is nil if nothing is to be closed.
 type Format func(lg log.Log, dir string) (table.Mapping, io.Closer, error)
 
 // Shape is the settings that decide what a view holds, each as text by its
@@ -86,7 +86,7 @@ func (l *Local) openFormat(name string, held *opened) error {
 		if err != nil {
 			return err
 		}
-		dir = filepath.Join(root, schemasDir, name)
+		dir = filepath.Join(root, schemasDir)
 	}
 	mapping, closer, err := view.Format(held.log, dir)
 	if err == nil {

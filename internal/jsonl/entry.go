@@ -3,6 +3,7 @@ package jsonl
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"strings"
 
 	"github.com/tabled/tabled/table"
@@ -30,11 +31,22 @@ func EntryOf(row table.Row[[]byte], err error) (Entry, error) {
 	return Entry{}, err
 }
 
-// EntryOfMatch is [EntryOf] for a row that an index gave.
-func EntryOfMatch(match table.Match[[]byte], err error) (Entry, error) {
-	e, err := EntryOf(match.Row, err)
-	e.Term = &match.Term
-	return e, err
+// Rows gives [EntryOf] each item of a scan.
+func Rows(rows iter.Seq2[table.Row[[]byte], error]) iter.Seq2[Entry, error] {
+	return func(yield func(Entry, error) bool) {
+		rows(func(row table.Row[[]byte], err error) bool { return yield(EntryOf(row, err)) })
+	}
+}
+
+// Matches is [Rows] for the scan of an index.
+func Matches(matches iter.Seq2[table.Match[[]byte], error]) iter.Seq2[Entry, error] {
+	return func(yield func(Entry, error) bool) {
+		matches(func(match table.Match[[]byte], err error) bool {
+			e, err := EntryOf(match.Row, err)
+			e.Term = new(match.Term)
+			return yield(e, err)
+		})
+	}
 }
 
 // Append appends a line with the key and the value. An unreadable row has the

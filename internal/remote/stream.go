@@ -19,25 +19,26 @@ import (
 
 // Scan reads one snapshot. Its rows have no metadata.
 func (r *reader) Scan(ctx context.Context, keys table.Range) iter.Seq2[table.Row[[]byte], error] {
-	return export(ctx, r, "/export", keys, api.Row.Decode)
+	return export(ctx, r, "/export", keys, "", api.Row.Decode)
 }
 
-// ScanIndex is as Scan, but cannot go in reverse.
-func (r *reader) ScanIndex(ctx context.Context, index string, terms table.Range) iter.Seq2[table.Match[[]byte], error] {
+// ScanIndex is as Scan.
+func (r *reader) ScanIndex(ctx context.Context, index string, terms table.Range, fromKey string) iter.Seq2[table.Match[[]byte], error] {
 	if catalog.CheckName(index) != nil { // and so cannot stand in a path
 		return func(yield func(table.Match[[]byte], error) bool) {
 			yield(table.Match[[]byte]{}, fmt.Errorf("%w: %.80q", table.ErrNoIndex, index))
 		}
 	}
-	return export(ctx, r, "/indexes/"+index+"/export", terms, api.Row.DecodeMatch)
+	return export(ctx, r, "/indexes/"+index+"/export", terms, fromKey, api.Row.DecodeMatch)
 }
 
-func export[T any](ctx context.Context, r *reader, route string, bounds table.Range, decode func(api.Row) (T, error)) iter.Seq2[T, error] {
+func export[T any](ctx context.Context, r *reader, route string, bounds table.Range, fromKey string, decode func(api.Row) (T, error)) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
 		req := r.read(http.MethodGet, route)
 		setIf(req.query, "prefix", bounds.Prefix)
 		setIf(req.query, "from", bounds.From)
 		setIf(req.query, "to", bounds.To)
+		setIf(req.query, "from_key", fromKey)
 		if bounds.Reverse {
 			req.query.Set("reverse", "true")
 		}

@@ -139,7 +139,7 @@ func TestTheOpenAPIDocumentIsWhole(t *testing.T) {
 			t.Errorf("nothing defines %s", ref[0])
 		}
 	}
-	if fields := slices.Sorted(maps.Keys(schemas["Row"].Properties)); !slices.Equal(fields, strings.Fields("headers key key_base64 time value value_base64 version")) {
+	if fields := slices.Sorted(maps.Keys(schemas["Row"].Properties)); !slices.Equal(fields, strings.Fields("headers key key_base64 log_key log_key_base64 term term_base64 time unreadable value value_base64 version")) {
 		t.Errorf("a row has %q", fields)
 	}
 	if slices.Contains(schemas["Status"].Required, "error") || !strings.Contains(got.body, api.ProblemType) {

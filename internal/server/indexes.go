@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/base64"
 	"errors"
-	"iter"
 	"net/http"
 	"strings"
 
@@ -31,11 +30,12 @@ func (s *Server) routeIndexes() {
 // TermParams select the terms of an index. Each may hold any bytes, percent-encoded.
 type TermParams struct {
 	ReadParams
-	Index  string `path:"index"`
-	Term   string `query:"term" doc:"The one term, which may be empty. With no parameter, all terms are read."`
-	Prefix string `query:"prefix" doc:"What the terms start with."`
-	From   string `query:"from" doc:"The least term."`
-	To     string `query:"to" doc:"The first term past the range."`
+	Index   string `path:"index"`
+	Term    string `query:"term" doc:"The one term, which may be empty. With no parameter, all terms are read."`
+	Prefix  string `query:"prefix" doc:"What the terms start with."`
+	From    string `query:"from" doc:"The least term."`
+	FromKey string `query:"from_key" doc:"The least key under term or from."`
+	To      string `query:"to" doc:"The first term past the range."`
 }
 
 // terms asks the request, since huma does not tell an empty term from none.
@@ -47,16 +47,6 @@ func (p TermParams) terms(r *http.Request) (table.Range, error) {
 		return terms, badRequest(errors.New("give either term, or prefix, from and to"))
 	}
 	return catalog.OneTerm(p.Term), nil
-}
-
-func matches(ctx context.Context, reader catalog.Reader, index string, terms table.Range) iter.Seq2[jsonl.Entry, error] {
-	return func(yield func(jsonl.Entry, error) bool) {
-		for match, err := range reader.ScanIndex(ctx, index, terms) {
-			if !yield(jsonl.EntryOfMatch(match, err)) {
-				return
-			}
-		}
-	}
 }
 
 // The cursor of an index is the last term and key of a page.
@@ -86,26 +76,21 @@ func (s *Server) lookup(ctx context.Context, in *lookupInput) (*huma.StreamRespo
 	if err != nil {
 		return nil, err
 	}
-	var term, key string
+	fromKey := in.FromKey
 	if in.Cursor != "" {
-		if term, key, err = parseIndexCursor(in.Cursor); err != nil {
+		term, key, err := parseIndexCursor(in.Cursor)
+		if err != nil {
 			return nil, err
 		}
-		terms.From = max(terms.From, term)
+		if term >= terms.From {
+			terms.From, fromKey = term, key+"\x00"
+		}
 	}
 	reader, err := s.reader(ctx, in.ReadParams)
 	if err != nil {
 		return nil, err
 	}
-	rest := func(yield func(jsonl.Entry, error) bool) {
-		for e, err := range matches(ctx, reader, in.Index, terms) {
-			told := err == nil && in.Cursor != "" && *e.Term == term && e.Key <= key
-			if !told && !yield(e, err) {
-				return
-			}
-		}
-	}
-	return s.fillPage(ctx, in.Table, reader, rest, in.Limit, indexCursor)
+	return s.fillPage(ctx, in.Table, reader, jsonl.Matches(reader.ScanIndex(ctx, in.Index, terms, fromKey)), in.Limit, indexCursor)
 }
 
 type exportIndexInput struct {
@@ -122,5 +107,5 @@ func (s *Server) exportIndex(ctx context.Context, in *exportIndexInput) (*huma.S
 	if err != nil {
 		return nil, err
 	}
-	return s.stream(ctx, reader, matches(ctx, reader, in.Index, terms), in.Metadata)
+	return s.stream(ctx, reader, jsonl.Matches(reader.ScanIndex(ctx, in.Index, terms, in.FromKey)), in.Metadata)
 }

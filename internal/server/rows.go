@@ -34,16 +34,6 @@ func linesContent() map[string]*huma.MediaType {
 	return content(linesType, textSchema(`A row on each line. A stream that fails has {"error":PROBLEM} as its last line, and is cut off.`))
 }
 
-func entries(ctx context.Context, reader catalog.Reader, keys table.Range) iter.Seq2[jsonl.Entry, error] {
-	return func(yield func(jsonl.Entry, error) bool) {
-		for row, err := range reader.Scan(ctx, keys) {
-			if !yield(jsonl.EntryOf(row, err)) {
-				return
-			}
-		}
-	}
-}
-
 // RangeParams select keys. Each may hold any bytes, percent-encoded.
 type RangeParams struct {
 	ReadParams
@@ -139,7 +129,7 @@ func (s *Server) page(ctx context.Context, in *pageInput) (*huma.StreamResponse,
 	if err != nil {
 		return nil, err
 	}
-	return s.fillPage(ctx, in.Table, reader, entries(ctx, reader, keys), in.Limit, func(last jsonl.Entry) string { return cursorAfter(keys, last.Key) })
+	return s.fillPage(ctx, in.Table, reader, jsonl.Rows(reader.Scan(ctx, keys)), in.Limit, func(last jsonl.Entry) string { return cursorAfter(keys, last.Key) })
 }
 
 // fillPage answers with the first rows, and the cursor after them if there are more.
@@ -298,7 +288,7 @@ func (s *Server) export(ctx context.Context, in *exportInput) (*huma.StreamRespo
 	if err != nil {
 		return nil, err
 	}
-	return s.stream(ctx, reader, entries(ctx, reader, in.keys()), in.Metadata)
+	return s.stream(ctx, reader, jsonl.Rows(reader.Scan(ctx, in.keys())), in.Metadata)
 }
 
 // stream answers with rows as JSON Lines.

@@ -1,11 +1,11 @@
 package backend
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
-	"fmt"
 
 	"github.com/spf13/pflag"
 
@@ -41,30 +41,21 @@ type Security struct {
 
 // Register adds the flags that fill s.
 func (s *Security) Register(flags *pflag.FlagSet) {
-	file := func(to *credential.Source, name, usage string) {
-		to.Name = "--" + name
-		flags.StringVar(&to.File, name, "", usage)
-	}
-	secret := func(to *credential.Source, name, usage string) {
-		to.Name = "--" + name + "[-file]"
-		flags.StringVar(&to.Value, name, "", usage)
-		flags.StringVar(&to.File, name+"-file", "", "read --"+name+" from a `FILE`")
-	}
 	flags.BoolVar(&s.UseTLS, "tls", false, "reach the broker over TLS; any --tls- flag implies it")
-	file(&s.CA, "tls-ca", "trust the authorities in `FILE`, not the system's")
-	file(&s.Cert, "tls-cert", "the client's certificate `FILE`, for mutual TLS")
-	file(&s.Key, "tls-key", "the client's key `FILE`, unless --tls-cert holds the key")
-	secret(&s.KeyPassword, "tls-key-password", "the `PASSWORD` of the client's key")
+	s.CA.RegisterFile(flags, "tls-ca", "trust the authorities in `FILE`, not the system's")
+	s.Cert.RegisterFile(flags, "tls-cert", "the client's certificate `FILE`, for mutual TLS")
+	s.Key.RegisterFile(flags, "tls-key", "the client's key `FILE`, unless --tls-cert holds the key")
+	s.KeyPassword.RegisterSecret(flags, "tls-key-password", "the `PASSWORD` of the client's key")
 	flags.StringVar(&s.ServerName, "tls-server-name", "", "the `NAME` that a broker's certificate must bear (default: its host)")
 	flags.StringVar(&s.Mechanism, "sasl-mechanism", "", "Kafka's `MECHANISM`: PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER")
 	flags.StringToStringVar(&s.Extensions, "sasl-extension", nil, "`NAME=VALUE` pairs that go to Kafka with a token, with commas between")
 	flags.StringVar(&s.Username, "username", "", "the Kafka user's `NAME`")
-	secret(&s.Password, "password", "the Kafka user's `PASSWORD`")
-	secret(&s.Token, "token", "a bearer `TOKEN`, for a broker or a daemon")
+	s.Password.RegisterSecret(flags, "password", "the Kafka user's `PASSWORD`")
+	s.Token.RegisterSecret(flags, "token", "a bearer `TOKEN`, for a broker or a daemon")
 	flags.StringVar(&s.OAuth2.TokenURL, "oauth-token-url", "", "get tokens from the OAuth 2 endpoint at `URL`")
 	flags.StringVar(&s.OAuth2.IssuerURL, "oauth-issuer-url", "", "get tokens from the OpenID issuer at `URL`")
 	flags.StringVar(&s.OAuth2.ClientID, "oauth-client-id", "", "the OAuth 2 client's `ID`")
-	secret(&s.OAuth2.ClientSecret, "oauth-client-secret", "the OAuth 2 client's `SECRET`")
+	s.OAuth2.ClientSecret.RegisterSecret(flags, "oauth-client-secret", "the OAuth 2 client's `SECRET`")
 	flags.StringVar(&s.OAuth2.Audience, "oauth-audience", "", "the `AUDIENCE` to ask a token for")
 	flags.StringSliceVar(&s.OAuth2.Scopes, "oauth-scope", nil, "the `SCOPES` to ask a token for, with commas between")
 	flags.StringVar(&s.KafkaConfig, "kafka-config", "", "read Kafka's brokers and security from a Java or librdkafka properties `FILE`")
@@ -72,12 +63,7 @@ func (s *Security) Register(flags *pflag.FlagSet) {
 
 // check refuses a secret that is given twice.
 func (s Security) check() error {
-	for _, secret := range []credential.Source{s.KeyPassword, s.Password, s.Token, s.OAuth2.ClientSecret} {
-		if secret.Value != "" && secret.File != "" {
-			return fmt.Errorf("%s is given both outright and as a file; drop one, from the flags or the TABLED_ variables", secret)
-		}
-	}
-	return nil
+	return cmp.Or(s.KeyPassword.Check(), s.Password.Check(), s.Token.Check(), s.OAuth2.ClientSecret.Check())
 }
 
 // KafkaOnly returns an error if a setting is given that Pulsar has no use for.

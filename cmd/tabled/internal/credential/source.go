@@ -13,6 +13,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/spf13/pflag"
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/unicode"
@@ -28,6 +29,27 @@ type Source struct {
 	Name string
 	// Value is used unless File is set.
 	Value, File string
+}
+
+// RegisterFile adds a flag that names the source's file.
+func (s *Source) RegisterFile(flags *pflag.FlagSet, name, usage string) {
+	s.Name = "--" + name
+	flags.StringVar(&s.File, name, "", usage)
+}
+
+// RegisterSecret adds a flag for the value, and one for its file.
+func (s *Source) RegisterSecret(flags *pflag.FlagSet, name, usage string) {
+	s.Name = "--" + name + "[-file]"
+	flags.StringVar(&s.Value, name, "", usage)
+	flags.StringVar(&s.File, name+"-file", "", "read --"+name+" from a `FILE`")
+}
+
+// Check refuses a source that is given twice.
+func (s Source) Check() error {
+	if s.Value != "" && s.File != "" {
+		return fmt.Errorf("%s is given both outright and as a file; drop one, from the flags or the TABLED_ variables", s)
+	}
+	return nil
 }
 
 // IsSet reports whether there is a value or a file.
