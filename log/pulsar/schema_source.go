@@ -30,7 +30,7 @@ func (l *Log) Schema(ctx context.Context, version string) (log.Schema, error) {
 		}
 	}
 	if s.version == "" {
-		return log.Schema{}, fmt.Errorf("%w: topic %q has no version %.40q of its schema; if the schema was deleted, write the record again",
+		return log.Schema{}, fmt.Errorf("%w: topic %q has no version %.40q of its schema; if it was deleted, write its keys again, compact the topic, and load the view afresh",
 			errNoSchema, l.cfg.Topic, digits)
 	}
 	return log.Schema{Type: s.kind.String(), Definition: s.definition, Properties: s.properties}, nil
