@@ -24,9 +24,12 @@ terms and then keys. The index is one of --index, or of the daemon's.`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx, name, index := cmd.Context(), args[0], args[1]
 			// A load may take long, and would not make the index.
-			if has, err := a.catalog.Shape(ctx, name); err != nil {
+			has, err := a.catalog.Shape(ctx, name)
+			if err != nil {
 				return err
-			} else if has[shape.IndexName(index)] == "" {
+			}
+			field := has[shape.IndexName(index)]
+			if field == "" {
 				return fmt.Errorf("%w: %q has no %.80q; give --index %.80[3]s=FIELD, to `tabled serve` if a daemon has the table", table.ErrNoIndex, name, index)
 			}
 			reader, status, err := a.loadWithStatus(ctx, name)
@@ -34,6 +37,9 @@ terms and then keys. The index is one of --index, or of the daemon's.`,
 				return err
 			}
 			for _, x := range status.Indexes {
+				if x.Name == index && x.Entries == 0 && status.Rows > x.Skipped {
+					a.warn("the index %q is empty, since no row has the field %q", index, field)
+				}
 				if x.Name == index && x.Skipped > 0 {
 					a.warn("the index %q has skipped %d of %d rows, which no lookup finds: they are unreadable or not JSON, or the field is an object or too large", index, x.Skipped, status.Rows)
 				}

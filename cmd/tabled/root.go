@@ -94,10 +94,11 @@ func needsTables(cmd *cobra.Command) bool {
 // connect opens the catalog that the flags and the environment name. It may
 // be a daemon's, so serve does without it.
 func (a *app) connect(cmd *cobra.Command) (err error) {
-	cmd.Flags().Visit(func(flag *pflag.Flag) { a.typed = append(a.typed, flag.Name) })
+	a.typed = givenFlags(cmd.Flags())
 	if err := flagsFromEnvironment(cmd.Flags()); err != nil {
 		return err
 	}
+	// Variables may be set for the sake of other commands, so they are not judged.
 	if err := checkFormatFlags(a.shape.Format, a.typed); err != nil {
 		return err
 	}
@@ -119,6 +120,11 @@ func (a *app) close() error {
 		return nil
 	}
 	return a.catalog.Close()
+}
+
+func givenFlags(flags *pflag.FlagSet) (names []string) {
+	flags.Visit(func(flag *pflag.Flag) { names = append(names, flag.Name) })
+	return names
 }
 
 // flagsFromEnvironment sets each flag that was not given from its TABLED_

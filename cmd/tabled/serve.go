@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net"
 	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -42,6 +43,11 @@ is missing is made.`,
 				return err
 			}
 			if err := refuseEmptyAccess(cmd.Flags()); err != nil {
+				return err
+			}
+			// A table that sets its own format inherits the registry alone.
+			given := slices.DeleteFunc(givenFlags(cmd.Flags()), func(name string) bool { return name == "registry" })
+			if err := checkFormatFlags(a.shape.Format, given); err != nil {
 				return err
 			}
 			for _, name := range names {

@@ -33,10 +33,9 @@ func (a *app) writing(cmd *cobra.Command) *cobra.Command {
 	return cmd
 }
 
-// checkFormatFlags refuses the options of a format that the command line gives in
-// vain. Variables may be set for other commands, so typed has the flags before them.
-func checkFormatFlags(f shape.Format, typed []string) error {
-	if !f.IsSet() && slices.ContainsFunc(typed, shape.NeedsFormat) {
+// checkFormatFlags refuses the options of a format that are given in vain.
+func checkFormatFlags(f shape.Format, given []string) error {
+	if !f.IsSet() && slices.ContainsFunc(given, shape.NeedsFormat) {
 		return errors.New("a format's option is given, and no format; give --format debezium or --format registry")
 	}
 	return nil

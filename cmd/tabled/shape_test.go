@@ -61,11 +61,16 @@ func TestRegistry(t *testing.T) {
 	}
 	expect("import t events.jsonl", "exit 0")
 	expect("get t 42", "exit 1", "--format registry --registry URL")
+	expect("get t 42 --format debezium", "exit 2", "give --registry URL")
 	get := "get t 42 --registry " + registry.URL + " --registry-username app --format "
 	expect(get+"registry --registry-password hunter3 --stall-timeout 1ms", "exit 2", "is waiting", "stuck", "401", "--stall-timeout")
 	expect(get+"registry --registry-password-file password", "exit 0", `"after":{"id":42}`)
 	down.Store(true) // the schemas are kept, for any view
 	expect(get+"debezium --registry-password-file password", "exit 0", "stdout: {\"id\":42}\n")
+
+	// A stored view that meets a new schema does not answer from what it has.
+	expect("put t AAAAAANU x --key-base64", "exit 0")
+	expect(get+"registry --registry-password-file password --stall-timeout 1ms", "exit 2", "stuck", "503")
 }
 
 type statusReader struct {

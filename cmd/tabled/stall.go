@@ -50,7 +50,12 @@ func watchStalls(ctx context.Context, reader catalog.Reader, limit time.Duration
 
 // awaitReady waits for a load for as long as it gets on.
 func (a *app) awaitReady(ctx context.Context, reader catalog.Reader) error {
-	ctx, stop := watchStalls(ctx, reader, a.stallTimeout, a.warn)
+	ctx, stop := watchStalls(ctx, reader, a.stallTimeout, func(format string, args ...any) {
+		if isTerminal(a.stderr) {
+			_, _ = fmt.Fprintln(a.stderr) // past the progress bar
+		}
+		a.warn(format, args...)
+	})
 	defer stop()
 	err := reader.Ready(ctx)
 	if cause := context.Cause(ctx); err != nil && errors.Is(cause, errStalled) {

@@ -2,22 +2,15 @@ package shape
 
 import (
 	"context"
-	"regexp"
 	"strings"
 
 	"github.com/tabled/tabled/log"
 	"github.com/tabled/tabled/table"
 )
 
-var (
-	optionPattern = regexp.MustCompile(`\b(?:(?:debezium\.)?Options\.(?:Registry|Placeholder|RawKeys|KeyColumns|Unwrapped)|(?:Config\.)?RawKeys|KeyColumns|Unwrapped)\b`)
-	optionFlags   = map[string]string{
-		"Registry": "--registry", "Placeholder": "--toast-placeholder", "RawKeys": "--raw-keys", "KeyColumns": "--key-columns", "Unwrapped": "--unwrapped",
-	}
-)
+var cures = strings.NewReplacer("set RawKeys", "give --raw-keys", "give the registry's URL", "give --registry URL")
 
-// withFlagNames makes a format's errors name flags, where they name the fields
-// of its options.
+// withFlagNames makes a format's errors spell their cures as the command line does.
 func withFlagNames(m table.Mapping) table.Mapping {
 	row := m.Map
 	m.Map = func(ctx context.Context, r log.Record) (table.Mapped, error) {
@@ -35,10 +28,5 @@ func withFlagNames(m table.Mapping) table.Mapping {
 
 type flagError struct{ error }
 
-func (e flagError) Error() string {
-	return optionPattern.ReplaceAllStringFunc(e.error.Error(), func(option string) string {
-		return optionFlags[option[strings.LastIndexByte(option, '.')+1:]]
-	})
-}
-
+func (e flagError) Error() string { return cures.Replace(e.error.Error()) }
 func (e flagError) Unwrap() error { return e.error }
