@@ -184,6 +184,69 @@ func TestConsoleShowsValuesExactlyAndAsText(t *testing.T) {
 	b.screenshot("state", 1280)
 }
 
+func TestConsoleShowsAFormatAndItsIndexes(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	var events strings.Builder
+	for id, columns := range []string{
+		`"name":"Ann","tags":["new","newer"]`, `"name":"Bob","tags":["newer","<b>old</b>"]`, `"name":"__debezium_unavailable_value"`,
+	} {
+		event := fmt.Sprintf(`{"after":{"id":%d,%s},"source":{"connector":"postgresql"},"op":"c"}`, id, columns)
+		fmt.Fprintf(&events, `{"key":"{\"id\":%d}","value":%q}`+"\n", id, event)
+	}
+	cli{t: t, flags: []string{"--log", dir}}.withInput(events.String()).write("import", "customers", "-")
+	url, _ := consoleDaemon(t, "--log", dir, "--format", "debezium", "--index", "tags", "--index", "name", "customers")
+	b := openConsole(t, url)
+	b.shows("#tables", "format debezium", "indexed by", "tags", "Unreadable rows: 1")
+	b.activate("#tables a")
+	b.shows("#shape", "format debezium")
+	b.shows(".warnings", "Unreadable rows: 1")
+	b.shows("#indexes", "Index tags4 entries1 skipped")
+
+	b.activate("#keys > *")
+	b.shows("#detail", "Ann", `Log key{"id":0}`)
+	b.lacks("#put")
+	b.lacks("#edit, #delete")
+	b.shows("#keys > :last-child", "2unreadable")
+	b.press("/", "2", kb.Enter)
+	b.shows("#unreadable", "REPLICA IDENTITY")
+	b.shows("#detail", "Version0:2", `Log key{"id":2}`)
+	b.press(kb.Backspace)
+	b.shows("#keys", "Bob")
+	b.screenshot("unreadable", 1280)
+
+	b.tabTo("#by")
+	b.press("Index t")
+	b.shows("#keys > :first-child", "<b>old</b>1")
+	b.lacks("main b")
+	b.tabTo("#prefix")
+	b.press("new")
+	b.until(element("#keys") + ".children.length === 3")
+	b.tabTo("#keys > *")
+	b.press(kb.End)
+	b.shows("#value", "Bob")
+	b.screenshot("index", 1280)
+	b.screenshot("index-narrow", 400)
+	b.press("/", kb.Enter)
+	b.until(element("#keys") + ".children.length === 1")
+	b.shows("#keys", "new0")
+}
+
+func TestConsoleShowsASubset(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	direct := cli{t: t, flags: []string{"--log", dir}}
+	direct.run(0, "create", "t", "--partitions", "4")
+	url, _ := consoleDaemon(t, "--log", dir, "--partitions", "1-3", "t")
+	b := openConsole(t, url+"/#/tables/t")
+	b.shows("#shape", "only partitions 1-3")
+	b.shows("#summary", "No keys in partitions 1-3")
+	b.press("/", "a", kb.Enter)
+	b.shows("#detail", "partition 0", "outside")
+	b.press(kb.Backspace, "c", kb.Enter)
+	b.shows("#detail", "absent from partitions 1-3")
+}
+
 func TestConsoleAsksForAToken(t *testing.T) {
 	t.Parallel()
 	const reader, writer = "reader-0123456789abcdef", "writer-0123456789abcdef"

@@ -8,9 +8,9 @@ export const token = {
 };
 
 export class Problem extends Error {
-  constructor(status, { code, detail, title }) {
+  constructor(status, { code, detail, title, partition }) {
     super(detail || title || `The daemon answered with status ${status}.`);
-    Object.assign(this, { status, code });
+    Object.assign(this, { status, code, partition });
   }
 }
 

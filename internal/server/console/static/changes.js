@@ -2,7 +2,7 @@
 
 import { events, Problem, sleep, tablePath } from "./api.js";
 import { button, card, el, setText } from "./dom.js";
-import { datum, line } from "./format.js";
+import { datum, line, preview } from "./format.js";
 
 const kept = 100;
 
@@ -75,7 +75,6 @@ export function changeFeed(table, signal, changed) {
 function item({ time, change, gap }) {
   const clock = el("time.muted", { title: "When this page saw it" }, time.toLocaleTimeString("en-GB"));
   if (gap) return el("li", {}, clock, el("span.gap", {}, gap));
-  const value = datum(change, "value");
-  const kind = value ? "put" : "delete";
-  return el("li", {}, clock, el(`span.${kind}`, {}, kind), el("span.key", {}, line(datum(change, "key"))), el("span.muted", {}, value && line(value)));
+  const kind = datum(change, "value") || change.unreadable != null ? "put" : "delete";
+  return el("li", {}, clock, el(`span.${kind}`, {}, kind), el("span.key", {}, line(datum(change, "key"))), el("span.muted", {}, kind === "put" && preview(change)));
 }

@@ -10,6 +10,19 @@ export function size(bytes) {
   return `${count(bytes / 1024 ** power)} ${units[power]}`;
 }
 
+// partitionsOf names a subset as the command line does: "partitions 0, 2, 4-7".
+export function partitionsOf(subset) {
+  const runs = [];
+  for (const p of subset) {
+    if (runs.at(-1)?.to === p - 1) runs.at(-1).to = p;
+    else runs.push({ from: p, to: p });
+  }
+  return `partition${subset.length > 1 ? "s" : ""} ${runs.map(({ from, to }) => (from === to ? from : `${from}-${to}`)).join(", ")}`;
+}
+
+// shapeOf tells how a view differs from a plain copy of its whole log.
+export const shapeOf = ({ mapping, subset }) => [mapping && `format ${mapping}`, subset && `only ${partitionsOf(subset)}`].filter(Boolean);
+
 export const fromBase64 = (text) => Uint8Array.from(atob(text), (c) => c.charCodeAt(0));
 export const toBase64 = (bytes) => btoa(Array.from(bytes, (byte) => String.fromCharCode(byte)).join(""));
 
@@ -43,6 +56,9 @@ export function line(data, limit = 200) {
   if (data.text != null) return [visible(data.text.slice(0, limit)), data.text.length > limit && "…"];
   return [note("bytes"), " ", hex(fromBase64(data.base64.slice(0, limit * 4)).slice(0, limit)), data.base64.length * 0.75 > limit + 2 && "…"];
 }
+
+// preview shows the start of a row's value, or why it has none.
+export const preview = (row) => (row.unreadable == null ? line(datum(row, "value")) : el("span.unreadable", {}, note("unreadable"), " ", line({ text: row.unreadable })));
 
 const blockLimit = 64 * 1024;
 

@@ -2,7 +2,7 @@
 
 import { call, tablePath, token } from "./api.js";
 import { ask, button, el, fill, redrawer, setText, stateBadge } from "./dom.js";
-import { count, size } from "./format.js";
+import { count, shapeOf, size } from "./format.js";
 import { plot, samplesOf } from "./plot.js";
 
 export function overviewPage() {
@@ -28,15 +28,18 @@ export function overviewPage() {
 
 function tableRow(name) {
   const badge = stateBadge();
-  const [rows, disk, trouble] = [el("td"), el("td"), el("div.trouble")];
+  const [rows, disk, shape, trouble] = [el("td"), el("td"), el("div.shape"), el("div.trouble")];
   const trends = ["lag", "rate"].map((measure) => ({ measure, figure: el("span"), plot: plot(measure) }));
   const node = el("tr", {},
-    el("th", { scope: "row" }, el("a", { id: `table-${name}`, href: `#/tables/${name}` }, name), trouble),
+    el("th", { scope: "row" }, el("a", { id: `table-${name}`, href: `#/tables/${name}` }, name), shape, trouble),
     el("td", {}, badge.node), rows, disk,
     trends.map((trend) => el("td", {}, el("div.trend", {}, trend.figure, trend.plot.node))));
   function update(status) {
     badge.update(status);
-    setText(trouble, status?.error ?? status?.warnings?.[0]?.message ?? "");
+    const indexes = status?.indexes ? [`indexed by ${status.indexes.map((index) => index.name).join(", ")}`] : [];
+    setText(shape, [...shapeOf(status ?? {}), ...indexes].join(" · "));
+    const unreadable = status?.unreadable > 0 && `Unreadable rows: ${count(status.unreadable)}`;
+    setText(trouble, status?.error || unreadable || status?.warnings?.[0]?.message || "");
     // A view that has never been ready does not know its rows. That is not zero.
     setText(rows, status?.as_of ? count(status.rows) : "–");
     setText(disk, status?.as_of ? size(status.disk_bytes) : "–");

@@ -3,7 +3,7 @@
 import { get, tablePath } from "./api.js";
 import { changeFeed } from "./changes.js";
 import { el, problem, redrawer, setText, stateBadge } from "./dom.js";
-import { count, size } from "./format.js";
+import { count, shapeOf, size } from "./format.js";
 import { keyBrowser } from "./keys.js";
 import { plot, samplesOf } from "./plot.js";
 
@@ -15,15 +15,23 @@ export function tablePage(name, signal) {
   const tiles = { rows: tile("rows"), disk: tile("disk"), lag: tile("lag", plot("lag")), rate: tile("rate", plot("rate")) };
   const partitions = el("ul.partitions", { id: "partitions", "aria-label": "Partitions", tabindex: 0 });
   const drawPartitions = redrawer(partitions, (list) => list.map(partition));
+  const shape = el("span.badges", { id: "shape" });
+  const drawShape = redrawer(shape, (texts) => texts.map((text) => el("span.badge", {}, text)));
+  const indexes = el("ul.partitions", { id: "indexes", "aria-label": "Indexes" });
+  const drawIndexes = redrawer(indexes, (list) => list.map(index));
   const keys = keyBrowser(name, signal);
   const changes = changeFeed(name, signal, keys.changed);
-  const data = el("div.page", { hidden: true }, keys.node, changes.node);
+  const data = el("div.page", { hidden: true }, indexes, keys.node, changes.node);
   const node = el("div.page", {},
-    el("div.title", {}, el("h1", {}, el("a.muted", { href: "#/" }, "Tables"), el("span.muted", {}, " / "), name), badge.node),
+    el("div.title", {}, el("h1", {}, el("a.muted", { href: "#/" }, "Tables"), el("span.muted", {}, " / "), name), badge.node, shape),
     failure, warnings, el("div.tiles", {}, Object.values(tiles).map((each) => each.node)), partitions, data);
 
-  function show(status) {
+  function show(status, writable) {
     badge.update(status);
+    drawShape(shapeOf(status));
+    drawIndexes(status.indexes ?? []);
+    // A format reads records, and cannot write them.
+    keys.configure({ writable: writable && !status.mapping, subset: status.subset, indexes: status.indexes?.map((each) => each.name) ?? [] });
     setText(failure, status.error ?? "");
     drawWarnings(warningsOf(status));
     drawPartitions(status.partitions);
@@ -43,14 +51,13 @@ export function tablePage(name, signal) {
 
   let opening = false;
   async function update({ tables, writable }) {
-    keys.allowWrites(writable);
     const status = tables.find((table) => table.name === name)?.status;
-    if (status) return show(status);
+    if (status) return show(status, writable);
     if (opening) return;
     // Asking for the status opens the view.
     opening = true;
     try {
-      show(await get(tablePath(name), {}, signal));
+      show(await get(tablePath(name), {}, signal), writable);
     } catch (error) {
       badge.update();
       setText(failure, error.message);
@@ -80,11 +87,19 @@ function partition({ partition: number, next, end, lag, progress }) {
     el("progress", { value: progress, "aria-label": `Progress of partition ${number}` }));
 }
 
+function index({ name, entries, skipped }) {
+  return el("li.index", {},
+    el("span", {}, `Index ${name}`),
+    el("span.muted", {}, `${count(entries)} ${entries === 1 ? "entry" : "entries"}`),
+    skipped > 0 && el("span.gap", { title: "Rows that no lookup finds, since they are unreadable or the index failed on them" }, `${count(skipped)} skipped`));
+}
+
 function warningsOf(status) {
   return [
     status.state !== "ready" && status.as_of && `The rows are as of ${new Date(status.as_of).toLocaleString()}.`,
     ...(status.warnings ?? []).map((warning) => warning.message),
     status.two_sources > 0 && `Keys with two sources: ${count(status.two_sources)}. "tabled doctor" has the cure.`,
+    status.unreadable > 0 && `Unreadable rows: ${count(status.unreadable)}. "tabled doctor" has the cause and the cure.`,
     status.keyless > 0 && `Records skipped for having no key: ${count(status.keyless)}.`,
   ].filter(Boolean);
 }
