@@ -74,15 +74,15 @@ func (e *examination) twoSources() []Finding {
 	}
 	problem := "The log has %s in more than one partition, such as %s. Partitions were added, or producers disagree on where a key goes. " +
 		"The later record wins, but once such a key is deleted and its tombstone purged, the older value comes back. Conditional writes refuse these keys."
-	command := "tabled doctor " + e.Name + " --delete-older-sources"
+	first, command := "Have all producers partition keys alike. Then delete", "tabled doctor "+e.Name+" --delete-older-sources"
 	if e.Mapping.Map != nil {
 		problem = "The log has %s in more than one partition or under more than one log key, such as %s. The key's column or encoding changed, " +
 			"or partitions were added. The later record wins, but once such a row is deleted and its tombstone purged, the older value comes back."
-		command = "run this again with --delete-older-sources"
+		first, command = "Delete", "run doctor again, with the format and --delete-older-sources"
 	}
 	var cure []string
 	if c.erasable > 0 {
-		cure = append(cure, "Have all producers partition keys alike. Then delete the older records. That changes no row here, "+
+		cure = append(cure, first+" the older records. That changes no row here, "+
 			"but another consumer that ignores times sees a delete of the key:", command)
 		if obstacle := e.obstacle(); obstacle != "" {
 			cure = append(cure, "That is refused for now, since "+obstacle+".")

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -93,6 +94,11 @@ func TestMixedKeyShapes(t *testing.T) {
 	}
 }
 
+func TestARepairLeavesNoOlderShape(t *testing.T) {
+	row := "=" + inserted(`{"id":1}`)
+	findsAs(t, asDebezium, logOf(t, withSchema("int32", 1)+row, withSchema("int64", 2)+row, withSchema("int64", 1)), repair)
+}
+
 func TestOrdinaryTablesRaiseNoAlarm(t *testing.T) {
 	number := func(n uint64) string { return string(binary.BigEndian.AppendUint64(nil, n)) }
 	for name, texts := range map[string][]string{
@@ -115,6 +121,27 @@ func TestRecordsThatGiveNoRow(t *testing.T) {
 		says(t, report.Findings[0].Problem, "TRUNCATE", "0:1")
 		says(t, report.Findings[1].Cure, "primary key")
 	}
+}
+
+// reversed is a registry in whose wire format a value is its JSON, backwards.
+type reversed struct{}
+
+func (reversed) Key(context.Context, log.Record) ([]byte, bool, error) { return nil, false, nil }
+
+func (reversed) Value(_ context.Context, r log.Record) ([]byte, bool, error) {
+	return []byte(backwards(string(r.Value))), true, nil
+}
+
+func backwards(text string) string {
+	b := []byte(text)
+	slices.Reverse(b)
+	return string(b)
+}
+
+func TestWhatOnlyTheFormatCanRead(t *testing.T) {
+	lg := logOf(t, "-="+backwards(event("t", "null", "null")), "-="+backwards(inserted(`{"a":1}`)),
+		"1="+backwards(inserted(`{"id":1,"bio":"`+placeholder+`"}`)))
+	findsAs(t, debezium.Mapping(debezium.Options{Registry: reversed{}}), lg, Options{}, Truncated, ToastPlaceholders, NoPrimaryKey)
 }
 
 func TestAMappingsErrors(t *testing.T) {

@@ -67,7 +67,6 @@ func TestSamples(t *testing.T) {
 			lg := sample(t, name)
 			findsAs(t, table.Mapping{}, lg, Options{}, want.raw...)
 			report := findsAs(t, asDebezium, lg, Options{}, want.mapped...)
-			t.Logf("%+v", report.Findings)
 			if want.mapped != nil && report.Findings[0].Count != want.count {
 				t.Errorf("counted %d, want %d", report.Findings[0].Count, want.count)
 			}

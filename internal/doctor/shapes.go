@@ -91,8 +91,9 @@ type shapes map[shape]*shapeUse
 type shapeUse struct {
 	shape
 	values int64 // records that are no delete
-	last   time.Time
-	lastID log.EventID
+	// The latest record, and the latest value.
+	last, lastValue time.Time
+	lastValueID     log.EventID
 }
 
 func (all shapes) add(sh shape, s cell.Source) {
@@ -101,25 +102,31 @@ func (all shapes) add(sh shape, s cell.Source) {
 		if sh == (shape{}) || len(all) == maxShapes {
 			return
 		}
-		use = &shapeUse{shape: sh, last: s.Time, lastID: s.ID}
+		use = &shapeUse{shape: sh, last: s.Time}
 		all[sh] = use
 	}
-	if s.Value != nil {
-		use.values++
+	if s.Time.After(use.last) {
+		use.last = s.Time
 	}
-	if use.compare(s.Time, s.ID) < 0 {
-		use.last, use.lastID = s.Time, s.ID
+	if s.Value == nil {
+		return
+	}
+	if use.values++; use.compareValue(s.Time, s.ID) < 0 {
+		use.lastValue, use.lastValueID = s.Time, s.ID
 	}
 }
 
-func (u *shapeUse) compare(t time.Time, id log.EventID) int {
-	return cmp.Or(u.last.Compare(t), cmp.Compare(u.lastID.Partition, id.Partition), u.lastID.Offset.Compare(id.Offset))
+func (u *shapeUse) compareValue(t time.Time, id log.EventID) int {
+	return cmp.Or(u.lastValue.Compare(t), cmp.Compare(u.lastValueID.Partition, id.Partition), u.lastValueID.Offset.Compare(id.Offset))
 }
 
 // inUse returns the shape that was written last, and then each older one that
 // still has a value.
 func (all shapes) inUse() []*shapeUse {
-	uses := slices.SortedFunc(maps.Values(all), func(a, b *shapeUse) int { return b.compare(a.last, a.lastID) })
+	uses := slices.SortedFunc(maps.Values(all), func(a, b *shapeUse) int {
+		// Values break a tie, since the repair's tombstones borrow another record's time.
+		return cmp.Or(b.last.Compare(a.last), b.compareValue(a.lastValue, a.lastValueID))
+	})
 	if len(uses) == 0 {
 		return nil
 	}
