@@ -120,7 +120,7 @@ func (c *client) fetch(ctx context.Context, id schemaID, limit time.Duration) (s
 		path = "/schemas/guids/" + id.guid
 	}
 	g := gathering{client: c, seen: map[reference]bool{}, room: maxSchemaBytes}
-	err := g.add(bounded, "", path)
+	err := g.add(bounded, reference{}, path)
 	if err != nil && bounded.Err() != nil && ctx.Err() == nil {
 		c.timedOut.Store(new(time.Now()))
 		return source{}, fmt.Errorf("the registry at %s did not answer in %v", c.base, limit)
@@ -136,9 +136,12 @@ type gathering struct {
 	room   int
 }
 
-func (g *gathering) add(ctx context.Context, name, path string) error {
+// add takes the zero reference for the schema itself.
+func (g *gathering) add(ctx context.Context, as reference, path string) error {
 	body, err := g.get(ctx, path, g.room)
-	if err != nil {
+	if err != nil && as.Subject != "" {
+		return fmt.Errorf("its reference to version %d of %.200q: %w", as.Version, as.Subject, err)
+	} else if err != nil {
 		return err
 	}
 	g.room -= len(body)
@@ -154,11 +157,11 @@ func (g *gathering) add(ctx context.Context, name, path string) error {
 		if g.seen[ref] = true; len(g.seen) > maxReferences {
 			return fmt.Errorf("it has more than %d references", maxReferences)
 		}
-		if err := g.add(ctx, ref.Name, ref.path()); err != nil {
-			return fmt.Errorf("its reference to version %d of %.200q: %w", ref.Version, ref.Subject, err)
+		if err := g.add(ctx, ref, ref.path()); err != nil {
+			return err
 		}
 	}
-	g.source.Parts = append(g.source.Parts, part{Name: name, Text: a.Schema})
+	g.source.Parts = append(g.source.Parts, part{Name: as.Name, Text: a.Schema})
 	return nil
 }
 

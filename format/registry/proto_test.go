@@ -1,11 +1,15 @@
 package registry_test
 
 import (
+	"encoding/base64"
 	"math"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/sr"
+	"google.golang.org/protobuf/encoding/prototext"
 	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/descriptorpb"
 
 	"github.com/tabled/tabled/format/registry"
 )
@@ -100,6 +104,17 @@ func TestProtobufSchemas(t *testing.T) {
 	}
 	wantFault(t, decoderOf(t, sr.TypeProtobuf, `message {`), framed(1, first), "cannot be used")
 	wantFault(t, decoderOf(t, sr.TypeProtobuf, `syntax = "proto3"; import "proto_test.go"; message A {}`), framed(1, first), "no reference of that name")
+}
+
+func TestProtobufDescriptorWithoutJSONNames(t *testing.T) {
+	var file descriptorpb.FileDescriptorProto
+	if err := prototext.Unmarshal([]byte(`name: "a.proto" syntax: "proto3" message_type { name: "A"
+		field { name: "row_id" number: 1 label: LABEL_OPTIONAL type: TYPE_INT64 }
+		field { name: "name" number: 2 label: LABEL_OPTIONAL type: TYPE_STRING } }`), &file); err != nil {
+		t.Fatal(err)
+	}
+	d := decoderOf(t, sr.TypeProtobuf, base64.StdEncoding.EncodeToString(must(proto.Marshal(&file))))
+	wantValue(t, d, framed(1, first+varint(1, 4)), `{"row_id":4,"name":""}`)
 }
 
 const declaredEntry = `syntax = "proto3";

@@ -63,6 +63,7 @@ func (p *protoFile) parse(name, text string) (*descriptorpb.FileDescriptorProto,
 		file := new(descriptorpb.FileDescriptorProto)
 		err := proto.Unmarshal(raw, file)
 		file.Name = &name
+		nameFields(file.GetMessageType())
 		return file, err
 	}
 	problems := reporter.NewHandler(nil)
@@ -81,6 +82,17 @@ func (p *protoFile) parse(name, text string) (*descriptorpb.FileDescriptorProto,
 	}
 	trimOptions(file.ProtoReflect())
 	return file, nil
+}
+
+// nameFields sets the JSON names that generated code leaves out of descriptors,
+// since the compiler would take the missing ones for a clash.
+func nameFields(messages []*descriptorpb.DescriptorProto) {
+	for _, m := range messages {
+		for _, field := range m.GetField() {
+			field.JsonName = field.Name
+		}
+		nameFields(m.GetNestedType())
+	}
 }
 
 func (p *protoFile) noteImplied(scope protoreflect.FullName, messages []*descriptorpb.DescriptorProto) {
