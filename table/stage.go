@@ -33,7 +33,8 @@ func (b *bulkRead) addStaged(ctx context.Context, batch *log.Batch, p *bulkParti
 		}
 		if key != nil {
 			strays = strays || b.strays(key, r.Key, batch.Partition, len(b.partitions))
-			s.data, s.ends = append(data, key...), append(s.ends, stagedRow{len(data), len(data) + len(key)})
+			data = append(data, key...)
+			s.data, s.ends = data, append(s.ends, stagedRow{len(data) - len(key), len(data)})
 		}
 	}
 	p.strays, p.keyless = strays, p.keyless+int64(len(batch.Records)-len(s.ends))
