@@ -147,9 +147,9 @@ func TestIndexesFollowTheModel(t *testing.T) {
 	for seed := range uint64(2) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			rng, lg, want := rand.New(rand.NewPCG(seed, 8)), newLog(t, 3), rows{}
-			write := func(size int) log.Position {
+			write := func(size int) {
 				set, remove := randomIndexPatch(rng, want, size)
-				return patch(t, lg, set, remove...)
+				patch(t, lg, set, remove...)
 			}
 			live, disk := open(t, lg, withIndexes(table.Options{}, byWord, byWhole)), storetest.New()
 			write(2000)
