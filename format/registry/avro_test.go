@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"math/rand/v2"
 	"strings"
 	"testing"
 
@@ -132,12 +133,7 @@ func FuzzAvro(f *testing.F) {
 }
 
 func fuzzValues(f *testing.F, d *registry.Decoder) {
-	f.Fuzz(func(t *testing.T, body []byte) {
-		got, _, err := d.Value(t.Context(), log.Record{Value: framed(1, string(body))})
-		if errors.Is(err, log.ErrUnavailable) || err == nil && !json.Valid(got) {
-			t.Errorf("got %q, %v", got, err)
-		}
-	})
+	f.Fuzz(func(t *testing.T, body []byte) { wantJSONOrFault(t, d, body) })
 }
 
 func BenchmarkAvro(b *testing.B) {
@@ -160,4 +156,27 @@ func BenchmarkAvro(b *testing.B) {
 			must(json.Marshal(row))
 		}
 	})
+}
+
+func TestDamagedValuesGiveJSONOrAnError(t *testing.T) {
+	for body, d := range map[string]*registry.Decoder{
+		everyAvroValue():        decoderOf(t, sr.TypeAvro, everyAvroType),
+		first + everyProtoValue: decoderOf(t, sr.TypeProtobuf, everyProtoType),
+	} {
+		random := rand.New(rand.NewPCG(1, 2))
+		for range 5000 {
+			damaged := []byte(body)
+			for range 1 + random.IntN(3) {
+				damaged[random.IntN(len(damaged))] = byte(random.Uint32())
+			}
+			wantJSONOrFault(t, d, damaged)
+		}
+	}
+}
+
+func wantJSONOrFault(t *testing.T, d *registry.Decoder, body []byte) {
+	got, _, err := d.Value(t.Context(), log.Record{Value: framed(1, string(body))})
+	if errors.Is(err, log.ErrUnavailable) || err == nil && !json.Valid(got) {
+		t.Fatalf("%q gave %q, %v", body, got, err)
+	}
 }
