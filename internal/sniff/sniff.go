@@ -87,7 +87,7 @@ func Operation(value []byte) string {
 	if outer.Schema != nil && outer.Payload != nil {
 		e = *outer.Payload
 	}
-	if len(e.Op) != 1 || !strings.Contains("cudrtm", e.Op) || e.Source.Connector == "" {
+	if !slices.Contains([]string{"c", "u", "d", "r", "t", "m"}, e.Op) || e.Source.Connector == "" {
 		return ""
 	}
 	return e.Op
