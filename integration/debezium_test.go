@@ -2,6 +2,7 @@ package integration
 
 import (
 	"bufio"
+	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -10,6 +11,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/tabled/tabled/format/debezium"
 	"github.com/tabled/tabled/integration/internal/product"
@@ -137,11 +139,11 @@ func (f *followedTable) wantEqual(what string, view *table.View[sqlRow]) table.S
 
 func TestDebezium(t *testing.T) {
 	t.Parallel()
-	seed, changes := uint64(1), 150
+	changes := 150
 	if os.Getenv("TABLED_SOAK") == "1" {
 		changes = 5000
 	}
-	r := rand.New(rand.NewPCG(seed, 0))
+	r := rand.New(rand.NewPCG(1, 0))
 	s := startShop(t, shopSetup+shopChanges(r, changes), "customers", "lines", "pages")
 	customers := &followedTable{shopTable: s.table("customers", "id"), field: "email", where: "email = '%s'", lookups: []string{"a@example.com", "b@example.com"}}
 	lines := &followedTable{shopTable: s.table("lines", "ord", "line"), field: "tags", where: "'%s' = ANY(tags)", lookups: []string{"red", "blue"}}
@@ -286,7 +288,9 @@ func startGuideService(s *shop, brokers string) string {
 	build.Dir, build.Env, build.Stderr = "..", append(os.Environ(), "CGO_ENABLED=0"), t.Output()
 	s.check(build.Run())
 
-	service := exec.CommandContext(t.Context(), binary, "-brokers", brokers, "-dir", t.TempDir(), "-listen", "127.0.0.1:0")
+	ctx, kill := context.WithTimeout(t.Context(), 5*time.Minute)
+	t.Cleanup(kill)
+	service := exec.CommandContext(ctx, binary, "-brokers", brokers, "-dir", t.TempDir(), "-listen", "127.0.0.1:0")
 	service.Stderr = t.Output()
 	stdout, err := service.StdoutPipe()
 	s.check(err)
