@@ -237,7 +237,7 @@ func TestConsoleShowsASubset(t *testing.T) {
 	dir := t.TempDir()
 	direct := cli{t: t, flags: []string{"--log", dir}}
 	direct.run(0, "create", "t", "--partitions", "4")
-	url, _ := consoleDaemon(t, "--log", dir, "--partitions", "1-3", "t")
+	url, _ := consoleDaemon(t, "--log", dir, "--subset", "1-3", "t")
 	b := openConsole(t, url+"/#/tables/t")
 	b.shows("#shape", "only partitions 1-3")
 	b.shows("#summary", "No keys in partitions 1-3")

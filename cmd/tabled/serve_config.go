@@ -109,7 +109,7 @@ func parseTableConfig(name string, value any) (tableConfig, error) {
 	for _, setting := range viewSettings {
 		flags.Func(setting, "", func(value string) error { c.view[setting] = value; return nil })
 	}
-	if err := setFlags(flags, settings, "a table takes log, format and its options, indexes, partitions, "+strings.Join(viewSettings, ", ")+" and the flags in `tabled help security`"); err != nil {
+	if err := setFlags(flags, settings, "a table takes log, format and its options, indexes, subset, "+strings.Join(viewSettings, ", ")+" and the flags in `tabled help security`"); err != nil {
 		return tableConfig{}, err
 	}
 	if c.where == "" && flags.Changed("log") {
@@ -133,8 +133,8 @@ func setFlags(flags *pflag.FlagSet, settings section, known string) error {
 		} else if flag == nil || name == "config" || name == "help" {
 			return fmt.Errorf("unknown setting %.80q; %s", name, known)
 		}
-		if name == "partitions" {
-			text, err := partitionsText(settings[name])
+		if name == "subset" {
+			text, err := subsetText(settings[name])
 			if err != nil {
 				return err
 			}

@@ -17,7 +17,7 @@ func parseTableShape(settings section) (own shape.Flags, given []string, err err
 	flags := pflag.NewFlagSet("shape", pflag.ContinueOnError)
 	own.Format.Register(flags)
 	own.Format.Credentials.Register(flags)
-	flags.StringVar(&own.Partitions, "partitions", "", "")
+	flags.StringVar(&own.Subset, "subset", "", "")
 	taken := section{}
 	for name, value := range settings {
 		if flags.Lookup(name) != nil {
@@ -53,8 +53,8 @@ func parseIndexes(value any) ([]string, error) {
 	return specs, nil
 }
 
-// partitionsText returns a list of partitions as the flag takes it.
-func partitionsText(value any) (string, error) {
+// subsetText returns a list of partitions as the flag takes it.
+func subsetText(value any) (string, error) {
 	if text, ok := value.(string); ok {
 		return text, nil
 	}
@@ -66,7 +66,7 @@ func partitionsText(value any) (string, error) {
 		texts = append(texts, text)
 	}
 	if len(list) == 0 || slices.Contains(texts, "") {
-		return "", errors.New(`partitions lists those to hold; write it like "0,2,4-7" or [0, 2]`)
+		return "", errors.New(`subset lists the partitions to hold; write it like "0,2,4-7" or [0, 2]`)
 	}
 	return strings.Join(texts, ","), nil
 }
@@ -97,8 +97,8 @@ func (c tableConfig) shapeOver(daemon shape.Flags) (shape.Flags, error) {
 	if has("toast-placeholder") {
 		f.Format.Placeholder = own.Format.Placeholder
 	}
-	if has("partitions") {
-		f.Partitions = own.Partitions
+	if has("subset") {
+		f.Subset = own.Subset
 	}
 	if own.Indexes != nil {
 		f.Indexes = own.Indexes

@@ -113,7 +113,7 @@ func TestOnlyAStuckViewIsGivenUpOn(t *testing.T) {
 func TestATablesShapeOverTheDaemons(t *testing.T) {
 	daemon := shape.Flags{
 		Format:  shape.Format{Name: "debezium", Registry: "http://a", Unwrapped: true, Credentials: shape.Credentials{Username: "app"}},
-		Indexes: []string{"city"}, Partitions: "0",
+		Indexes: []string{"city"}, Subset: "0",
 	}
 	over := func(settings string) (shape.Flags, catalog.Shape, error) {
 		tables, err := parseServeConfig("[tables.t]\n"+settings, serveFlagSet(t))
@@ -128,9 +128,9 @@ func TestATablesShapeOverTheDaemons(t *testing.T) {
 		return flags, view.Shape, err
 	}
 	for settings, want := range map[string]catalog.Shape{
-		"": {"format": "debezium", "registry": "http://a", "unwrapped": "true", "index city": "city", "partitions": "0"},
-		"format = 'none'\npartitions = 'all'\n[tables.t.indexes]":                {},
-		"format = 'Registry'\npartitions = [5, 2, 4]\nindexes = {'a.b' = 'c,d'}": {"format": "registry", "registry": "http://a", "index a.b": "c,d", "partitions": "2,4-5"},
+		"": {"format": "debezium", "registry": "http://a", "unwrapped": "true", "index city": "city", "subset": "0"},
+		"format = 'none'\nsubset = 'all'\n[tables.t.indexes]":                {},
+		"format = 'Registry'\nsubset = [5, 2, 4]\nindexes = {'a.b' = 'c,d'}": {"format": "registry", "registry": "http://a", "index a.b": "c,d", "subset": "2,4-5"},
 	} {
 		if _, got, err := over(settings); err != nil || !maps.Equal(got, want) {
 			t.Errorf("%q gives %v, %v, want %v", settings, got, err, want)
@@ -140,8 +140,8 @@ func TestATablesShapeOverTheDaemons(t *testing.T) {
 		t.Errorf("another registry gets the daemon's credentials, or %v", err)
 	}
 	for settings, want := range map[string]string{
-		"partitions = 3":                   "lists those to hold",
-		"partitions = []":                  "lists those to hold",
+		"subset = 3":                       "lists the partitions to hold",
+		"subset = []":                      "lists the partitions to hold",
 		"indexes = ['city']":               "not a section",
 		"indexes = {at.city = 'x'}":        "needs quotes",
 		"format = 'none'\nraw-keys = true": "no format",

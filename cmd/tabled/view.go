@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strconv"
 	"time"
 
@@ -58,8 +57,8 @@ func (a *app) loadWithStatus(ctx context.Context, name string) (catalog.Reader, 
 	if status.State == table.StateStale {
 		a.warn("%q is as of %s, and may be out of date: %s", name, status.AsOf.Format(time.RFC3339), status.Error)
 	}
-	// A variable or a daemon may have narrowed the table unawares.
-	if status.Subset != nil && !slices.Contains(a.typed, "partitions") {
+	// A daemon may have narrowed the table unawares.
+	if status.Subset != nil && a.shape.Subset == "" {
 		a.warn("this view of %q holds only the partitions %s", name, shape.PartitionsText(status.Subset))
 	}
 	for _, warning := range status.Warnings {
@@ -68,7 +67,7 @@ func (a *app) loadWithStatus(ctx context.Context, name string) (catalog.Reader, 
 		}
 	}
 	if status.TwoSources > 0 {
-		a.warn("%d keys of %q have two sources, so a delete of one may not last", status.TwoSources, name)
+		a.warn("keys of %q with two sources: %d; such a row may be out of date, and a delete of it may not last; see `tabled doctor`", name, status.TwoSources)
 	}
 	return reader, status, nil
 }

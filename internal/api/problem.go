@@ -61,7 +61,7 @@ var kinds = []struct {
 	{"foreign", ErrForeign, http.StatusForbidden},
 	{"absent", ErrAbsent, http.StatusNotFound},
 	{"no_index", table.ErrNoIndex, http.StatusNotFound},
-	{"outside-subset", table.ErrOutsideSubset, http.StatusMisdirectedRequest},
+	{"outside_subset", table.ErrOutsideSubset, http.StatusMisdirectedRequest},
 	{"unreadable", ErrUnreadable, http.StatusUnprocessableEntity},
 	{"not_served", ErrNotServed, http.StatusNotFound},
 	{"no_route", ErrNoRoute, http.StatusNotFound},

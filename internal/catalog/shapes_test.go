@@ -20,7 +20,7 @@ func TestOnlyTheLatestShapesAndThoseInUseAreKept(t *testing.T) {
 	}
 	root, clock := t.TempDir(), time.Now().Add(-time.Hour)
 	start := func(shape int) string {
-		dir, err := claimViewDir(root, "t", Shape{ShapePartitions: strconv.Itoa(shape)})
+		dir, err := claimViewDir(root, "t", Shape{ShapeSubset: strconv.Itoa(shape)})
 		must(err)
 		must(os.WriteFile(filepath.Join(dir, "rows"), nil, 0o600))
 		clock = clock.Add(time.Second)

@@ -33,8 +33,8 @@ type Shape map[string]string
 
 // The names in a [Shape] that more than the command line knows.
 const (
-	ShapeFormat     = "format"
-	ShapePartitions = "partitions"
+	ShapeFormat = "format"
+	ShapeSubset = "subset"
 )
 
 // Shape implements [Catalog].

@@ -100,7 +100,7 @@ func TestAKeyOutsideTheSubsetIsMisdirected(t *testing.T) {
 	d.do("PATCH /v1/tables/t", `{"rows":[{"key":"a","value":"1"},{"key":"d","value":"2"}]}`).is(http.StatusOK)
 	d.do("GET /v1/tables/t/keys/d", "").gives("2")
 	for _, got := range []answer{d.do("GET /v1/tables/t/keys/a", ""), d.do("POST /v1/tables/t/get", `{"keys":["d","a"]}`)} {
-		if problem := got.fails(http.StatusMisdirectedRequest, "outside-subset", `"a"`); problem.Partition == nil || *problem.Partition != 0 {
+		if problem := got.fails(http.StatusMisdirectedRequest, "outside_subset", `"a"`); problem.Partition == nil || *problem.Partition != 0 {
 			t.Errorf("%s names no partition 0: %s", got.line, got.body)
 		}
 	}

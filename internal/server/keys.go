@@ -163,8 +163,8 @@ func (s *Server) getKey(ctx context.Context, p GetParams) (*huma.StreamResponse,
 
 // absent names the partitions of a subset, since the key may be in another.
 func (s *Server) absent(ctx context.Context, name, key string) error {
-	if shape, _ := s.cfg.Catalog.Shape(ctx, name); shape[catalog.ShapePartitions] != "" {
-		return fmt.Errorf("%w in the partitions %s: %.200q", api.ErrAbsent, shape[catalog.ShapePartitions], key)
+	if shape, _ := s.cfg.Catalog.Shape(ctx, name); shape[catalog.ShapeSubset] != "" {
+		return fmt.Errorf("%w in the partitions %s: %.200q", api.ErrAbsent, shape[catalog.ShapeSubset], key)
 	}
 	return fmt.Errorf("%w: %.200q", api.ErrAbsent, key)
 }

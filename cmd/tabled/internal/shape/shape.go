@@ -1,5 +1,5 @@
 // Package shape holds the flags that decide what a view holds: its format, its
-// indexes and its partitions. It is the one package of the command that knows
+// indexes and its subset. It is the one package of the command that knows
 // the formats.
 package shape
 
@@ -27,19 +27,19 @@ const (
 type Flags struct {
 	Format Format
 	// Indexes are each NAME=FIELD, or FIELD.
-	Indexes    []string
-	Partitions string
+	Indexes []string
+	Subset  string
 }
 
 // Register adds the flags that fill f, except for [Credentials].
 func (f *Flags) Register(flags *pflag.FlagSet) {
 	f.Format.Register(flags)
 	flags.StringSliceVar(&f.Indexes, "index", nil, "index a JSON field, as `NAME=FIELD` or FIELD, such as city=address.city; repeat it for more")
-	flags.StringVar(&f.Partitions, "partitions", "", "hold only the `LIST` of partitions, such as 0,2,4-7 (default "+allPartitions+")")
+	flags.StringVar(&f.Subset, "subset", "", "hold only the `LIST` of partitions, such as 0,2,4-7 (default "+allPartitions+")")
 }
 
 // IsZero reports whether the flags ask for nothing.
-func (f Flags) IsZero() bool { return f.Format.Name == "" && len(f.Indexes) == 0 && f.Partitions == "" }
+func (f Flags) IsZero() bool { return f.Format.Name == "" && len(f.Indexes) == 0 && f.Subset == "" }
 
 // IndexName is the name in a [catalog.Shape] of an index's field.
 func IndexName(index string) string { return "index " + index }
@@ -53,14 +53,17 @@ func (f Flags) View(opts table.Options) (catalog.View, error) {
 	if err := f.applyIndexes(&view); err != nil {
 		return view, err
 	}
-	if f.Partitions == "" || strings.EqualFold(f.Partitions, allPartitions) {
+	if f.Subset == "" || strings.EqualFold(f.Subset, allPartitions) {
 		return view, nil
 	}
-	subset, err := table.OptionsFromMap(map[string]string{"partitions": f.Partitions})
-	if view.Partitions = subset.Partitions; view.Partitions != nil {
-		view.Shape[catalog.ShapePartitions] = PartitionsText(view.Partitions)
+	subset, err := table.OptionsFromMap(map[string]string{"partitions": f.Subset})
+	if err != nil {
+		return view, errors.New(strings.Replace(err.Error(), "option partitions", "--subset", 1))
 	}
-	return view, err
+	if view.Partitions = subset.Partitions; view.Partitions != nil {
+		view.Shape[catalog.ShapeSubset] = PartitionsText(view.Partitions)
+	}
+	return view, nil
 }
 
 func (f Flags) applyIndexes(view *catalog.View) error {
@@ -92,7 +95,7 @@ func (f Flags) Check(name string, has catalog.Shape) error {
 		return err
 	}
 	wants := view.Shape
-	for setting, given := range map[string]string{catalog.ShapeFormat: f.Format.Name, catalog.ShapePartitions: f.Partitions} {
+	for setting, given := range map[string]string{catalog.ShapeFormat: f.Format.Name, catalog.ShapeSubset: f.Subset} {
 		if given != "" && wants[setting] == "" {
 			wants[setting] = ""
 		}
@@ -117,7 +120,7 @@ func describe(value string) string {
 	return strconv.Quote(value)
 }
 
-// PartitionsText writes partitions, which are in order, as --partitions takes them.
+// PartitionsText writes partitions, which are in order, as --subset takes them.
 func PartitionsText(partitions []int) string {
 	var runs []string
 	for first := 0; first < len(partitions); {

@@ -117,7 +117,7 @@ export function keyBrowser(table, signal) {
   // instead gives what stands for a row that cannot be read.
   async function instead(error, request) {
     if (error.code === "absent") return null;
-    if (error.code === "outside-subset") return { outside: error.partition };
+    if (error.code === "outside_subset") return { outside: error.partition };
     if (error.code !== "unreadable") throw error;
     // Only this route gives an unreadable row's record.
     const body = JSON.stringify({ keys_base64: [identity(chosen)] });
