@@ -407,3 +407,12 @@ func TestIndexOptionsAreChecked(t *testing.T) {
 		}
 	}
 }
+
+func TestIndexesOutliveTheCallersSlice(t *testing.T) {
+	lg, indexes := newLog(t, 1), []table.Index{byWord}
+	v := open(t, lg, table.Options{Indexes: indexes})
+	indexes[0] = byWhole
+	want := rows{"k": "two words"}
+	check(t, v.WaitFor(patient(t), patch(t, lg, want)))
+	expectIndexes(t, rand.New(rand.NewPCG(1, 8)), v, want, "word")
+}

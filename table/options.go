@@ -140,7 +140,7 @@ func (o Options) withDefaults() Options {
 	o.MemoryBudget = cmp.Or(o.MemoryBudget, defaultMemoryBudget)
 	o.CacheBytes = cmp.Or(o.CacheBytes, defaultCacheBytes)
 	o.PartitionRefresh = cmp.Or(o.PartitionRefresh, defaultPartitionRefresh)
-	o.Partitions = newSubset(o.Partitions)
+	o.Partitions, o.Indexes = newSubset(o.Partitions), slices.Clone(o.Indexes)
 	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
 	return o
 }
