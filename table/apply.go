@@ -110,6 +110,7 @@ func (c *commit) add(txn *store.Txn, d *delivery) error {
 	}
 	c.after.Keyless += d.keyless
 	c.after.RoutingUnknown = c.after.RoutingUnknown || d.strays
+	d.kinds.addTo(c.after)
 	c.batches, c.size = append(c.batches, batch), c.size+updateOverhead
 	return nil
 }

@@ -94,7 +94,7 @@ func (p *pageReader[V]) add(ctx context.Context, b *log.Batch) error {
 		if p.page.Done = r.Offset.Compare(p.through.Offset) > 0; p.page.Done || len(p.page.Events) == p.limit || p.size >= maxPageBytes {
 			return errLoaded
 		}
-		key, c, err := p.view.engine.opts.Mapping.appendCell(ctx, nil, b.Partition, r)
+		key, c, err := p.view.engine.opts.Mapping.appendCell(ctx, nil, b.Partition, r, new(keyKinds))
 		if err != nil {
 			return err
 		}

@@ -19,6 +19,7 @@ type delivery struct {
 	updates   []update
 	keyless   int64
 	strays    bool // a row's key does not give its partition
+	kinds     keyKinds
 	size      int
 }
 
@@ -39,7 +40,7 @@ func (e *engine) newDelivery(ctx context.Context, b *log.Batch, partitions int) 
 		if e.opts.Mapping.Map == nil { // a projection may be far smaller than its record
 			room = make([]byte, 0, len(r.Value)+24)
 		}
-		key, c, err := e.opts.Mapping.appendCell(ctx, room, b.Partition, r)
+		key, c, err := e.opts.Mapping.appendCell(ctx, room, b.Partition, r, &d.kinds)
 		if err != nil {
 			return nil, err
 		}

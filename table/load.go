@@ -28,6 +28,7 @@ type bulkPartition struct {
 	mark
 	keyless int64
 	strays  bool // a row's key does not give its partition
+	kinds   keyKinds
 	cell    []byte
 }
 
@@ -53,6 +54,7 @@ func (r *runner) load(ctx context.Context, info log.Info, goal target) error {
 	for i := range read.partitions {
 		state.Keyless += read.partitions[i].keyless
 		state.RoutingUnknown = state.RoutingUnknown || read.partitions[i].strays
+		read.partitions[i].kinds.addTo(state)
 	}
 	if r.subset() != nil {
 		state.RoutedOver = info.Partitions

@@ -37,6 +37,10 @@ type Mapped struct {
 	// All records of one log key, its tombstone too, must give the same row key,
 	// since compaction keeps only the last of them.
 	Key []byte
+	// KeyFromHeaders says that Key could not be had without the record's headers.
+	// A tombstone that lacks them cannot find its row, so a view that has seen both
+	// such a key and a tombstone whose key stayed as it was warns in its status.
+	KeyFromHeaders bool
 	// Value is the row's value. Nil deletes the row, which is how to filter.
 	Value []byte
 	// Err, unless nil, makes the row unreadable until it is written again. Reads
@@ -68,6 +72,7 @@ func (m Mapping) Then(next Mapping) Mapping {
 			}
 			second, err := next.Map(ctx, r)
 			second.Err = cmp.Or(first.Err, second.Err)
+			second.KeyFromHeaders = first.KeyFromHeaders || second.KeyFromHeaders
 			return second, err
 		},
 	}

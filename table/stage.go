@@ -24,10 +24,10 @@ func (b *bulkRead) addStaged(ctx context.Context, batch *log.Batch, p *bulkParti
 	s, _ := stages.Get().(*stage)
 	defer stages.Put(s)
 	s.data, s.ends = s.data[:0], s.ends[:0]
-	strays := p.strays
+	strays, kinds := p.strays, p.kinds
 	for i := range batch.Records {
 		r := &batch.Records[i]
-		key, data, err := b.opts.Mapping.appendCell(ctx, s.data, batch.Partition, r)
+		key, data, err := b.opts.Mapping.appendCell(ctx, s.data, batch.Partition, r, &kinds)
 		if err != nil {
 			return err
 		}
@@ -37,7 +37,7 @@ func (b *bulkRead) addStaged(ctx context.Context, batch *log.Batch, p *bulkParti
 			s.data, s.ends = data, append(s.ends, stagedRow{len(data) - len(key), len(data)})
 		}
 	}
-	p.strays, p.keyless = strays, p.keyless+int64(len(batch.Records)-len(s.ends))
+	p.strays, p.kinds, p.keyless = strays, kinds, p.keyless+int64(len(batch.Records)-len(s.ends))
 	return s.addTo(b.sorter)
 }
 

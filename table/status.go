@@ -129,6 +129,9 @@ func (e *engine) status() Status {
 		if state.RoutingUnknown {
 			s.Warnings = append(s.Warnings, routingUnknown)
 		}
+		if state.HeaderKeys && state.BareTombstones {
+			s.Warnings = append(s.Warnings, missedDeletes)
+		}
 	}
 	return s
 }

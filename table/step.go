@@ -14,14 +14,15 @@ import (
 
 // appendCell is the one step from a record to a row, for everything that reads
 // records. It returns the row's key, or nil to skip the record, and dst with the
-// row's cell. The key is lent as long as the record is.
-func (m *Mapping) appendCell(ctx context.Context, dst []byte, partition int, r *log.Record) (key, cells []byte, err error) {
+// row's cell. The key is lent as long as the record is. It adds the record's
+// kind of key to seen.
+func (m *Mapping) appendCell(ctx context.Context, dst []byte, partition int, r *log.Record, seen *keyKinds) (key, cells []byte, err error) {
 	if m.Map == nil {
 		key, cells = appendUnmapped(dst, partition, r)
 		return key, cells, nil
 	}
 	source := cell.Source{ID: log.EventID{Partition: partition, Offset: r.Offset}, Time: r.Time, Headers: r.Headers}
-	key, err = m.call(ctx, r, &source)
+	key, err = m.call(ctx, r, &source, seen)
 	switch {
 	case (err != nil || source.Failed) && ctx.Err() != nil:
 		return nil, dst, context.Cause(ctx) // the fault may be no more than that
@@ -47,7 +48,7 @@ func appendUnmapped(dst []byte, partition int, r *log.Record) (key, cells []byte
 }
 
 // call runs the user's function, and puts the value or the row's error in source.
-func (m *Mapping) call(ctx context.Context, r *log.Record, source *cell.Source) (key []byte, err error) {
+func (m *Mapping) call(ctx context.Context, r *log.Record, source *cell.Source, seen *keyKinds) (key []byte, err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("it panicked: %v", cause)
@@ -64,13 +65,14 @@ func (m *Mapping) call(ctx context.Context, r *log.Record, source *cell.Source) 
 	default:
 		source.Value, source.Failed = []byte(row.Err.Error()), true
 	}
+	*seen |= keyKindOf(r, &row)
 	return row.Key, nil
 }
 
 // keyOf returns a record's row key, and waits out passing faults.
 func (m *Mapping) keyOf(ctx context.Context, partition int, r *log.Record) ([]byte, error) {
 	for pause := minRetryPause; ; pause = min(2*pause, maxRetryPause) {
-		key, _, err := m.appendCell(ctx, nil, partition, r)
+		key, _, err := m.appendCell(ctx, nil, partition, r, new(keyKinds))
 		if !asMappingError(err).stalls() {
 			return key, err
 		}

@@ -56,7 +56,7 @@ type Decoder interface {
 // changes its version, so a stored view is loaded afresh.
 func Mapping(opts Options) table.Mapping {
 	m := newMapper(opts)
-	return table.Mapping{Name: "debezium", Version: m.version(), Map: m.row}
+	return table.Mapping{Name: "debezium", Version: m.version(), Map: m.mapRecord}
 }
 
 // Key returns a row's key, from the text of its key's columns in the key's order.

@@ -36,7 +36,7 @@ func (m *mapper) key(ctx context.Context, r log.Record) (key, error) {
 		} else if ok {
 			return keyFrom(doc)
 		}
-	} else if inWireFormat(r.Key, r.Headers, "__key_schema_id") {
+	} else if inWireFormat(r.Key, r.Headers, keytext.SchemaHeader) {
 		return key{}, errNoRegistry
 	}
 	// The text of a number is the same whether or not it is JSON.

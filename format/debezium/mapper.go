@@ -50,6 +50,12 @@ func (m *mapper) version() string {
 	return version
 }
 
+func (m *mapper) mapRecord(ctx context.Context, r log.Record) (table.Mapped, error) {
+	row, err := m.row(ctx, r)
+	row.KeyFromHeaders = keytext.FromHeaders(r, row.Key)
+	return row, err
+}
+
 func (m *mapper) row(ctx context.Context, r log.Record) (table.Mapped, error) {
 	key, err := m.key(ctx, r)
 	if err != nil {

@@ -30,7 +30,11 @@ func (d *Decoder) Mapping() table.Mapping {
 	return table.Mapping{
 		Name:    "registry",
 		Version: fmt.Sprintf("%d, schemas from %s, raw keys %t", rowsVersion, source, d.rawKeys),
-		Map:     d.mapRecord,
+		Map: func(ctx context.Context, r log.Record) (table.Mapped, error) {
+			row, err := d.mapRecord(ctx, r)
+			row.KeyFromHeaders = keytext.FromHeaders(r, row.Key)
+			return row, err
+		},
 	}
 }
 

@@ -7,11 +7,12 @@ import (
 
 	"github.com/twmb/franz-go/pkg/sr"
 
+	"github.com/tabled/tabled/format/internal/keytext"
 	"github.com/tabled/tabled/log"
 )
 
 const (
-	keyHeader   = "__key_schema_id"
+	keyHeader   = keytext.SchemaHeader
 	valueHeader = "__value_schema_id"
 )
 

@@ -55,6 +55,10 @@ type State struct {
 	// RoutingUnknown means that a subset has seen a row whose key does not give
 	// its partition.
 	RoutingUnknown bool `json:"routing_unknown,omitzero"`
+	// HeaderKeys means that a mapping needed a record's headers for its key, and
+	// BareTombstones that one left a tombstone's key as it was.
+	HeaderKeys     bool `json:"header_keys,omitzero"`
+	BareTombstones bool `json:"bare_tombstones,omitzero"`
 	// Indexes are by number. States share the slice, so copy it to change it.
 	Indexes []IndexCounts `json:"indexes,omitempty"`
 	cell.Counts
