@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -19,7 +18,6 @@ import (
 
 	"github.com/tabled/tabled/format/registry"
 	"github.com/tabled/tabled/integration/internal/broker"
-	"github.com/tabled/tabled/integration/internal/certs"
 	"github.com/tabled/tabled/integration/internal/jvm"
 	"github.com/tabled/tabled/log"
 	"github.com/tabled/tabled/log/pulsar"
@@ -274,6 +272,9 @@ func TestPulsarSchemaIsNeverGuessed(t *testing.T) {
 	if _, ok := errors.AsType[*table.KeyError](err); !ok {
 		t.Errorf("an Avro value without a version gives %v", err)
 	}
+	if n := view.Status().Unreadable; n != 1 {
+		t.Errorf("%d rows count as unreadable, want 1", n)
+	}
 
 	// The remedy in docs/pulsar.md.
 	mapping := r.ownSchemas()
@@ -325,22 +326,6 @@ func TestPulsarSchemasInTheCLI(t *testing.T) {
 		tabled.run(1, "get", r.cfg.Topic, "c", "--format", "registry")
 		r.compact()
 	}
-}
-
-func TestPulsarSchemasNeedOnlyConsume(t *testing.T) {
-	if os.Getenv("TABLED_SOAK") != "1" {
-		t.Skip("starts a broker of its own; set TABLED_SOAK=1")
-	}
-	authority, err := certs.New(t.TempDir())
-	if err != nil {
-		t.Fatal(err)
-	}
-	s := securedPulsar{authority: authority, server: issuePulsarPair(t, authority, "broker", "127.0.0.1")}
-	s.Pulsar = ownPulsar(t, broker.PulsarOptions{Security: &broker.PulsarSecurity{CAFile: authority.CAFile, CertFile: s.server.CertFile, KeyFile: s.server.KeyFile}})
-	if err := s.Grant(t.Context(), "public/default", "reader", "consume"); err != nil {
-		t.Fatal(err)
-	}
-	s.testSchemas(t)
 }
 
 func (s securedPulsar) testSchemas(t *testing.T) {

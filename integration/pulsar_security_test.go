@@ -197,6 +197,8 @@ func TestPulsarSecurity(t *testing.T) {
 	})
 	t.Run("OAuth2", s.testOAuth2)
 	t.Run("the command line", s.testCLI)
+	// Last, since it adds a topic.
+	t.Run("schemas need only consume", s.testSchemas)
 }
 
 func (s securedPulsar) testCLI(t *testing.T) {

@@ -14,7 +14,10 @@ import (
 // rowsVersion goes up when a record would give another row than before.
 const rowsVersion = 1
 
-var errNotFramed = errors.New("the value has no schema ID, in a prefix or a header, and is not JSON; write it with a registry's serializer, or read the table with no format")
+var (
+	errNotFramed = errors.New("the value has no schema ID, in a prefix or a header, and is not JSON; write it with a registry's serializer, or read the table with no format")
+	errNoVersion = errors.New("the value names no version of the topic's schema, and is not JSON; write it with a typed producer that batches, or read the table with no format")
+)
 
 // Mapping returns the mapping that gives a view JSON rows under the text of their
 // keys: 42 for {"id":42}. A key that names no schema stays as it is.
@@ -56,8 +59,10 @@ func (d *Decoder) mapRecord(ctx context.Context, r log.Record) (table.Mapped, er
 		return table.Mapped{}, err
 	case ok:
 		return table.Mapped{Key: key, Value: value, Err: err}, nil
-	case d.topic != nil || json.Valid(r.Value):
+	case d.topic != nil && r.Schema != "", json.Valid(r.Value):
 		return table.Mapped{Key: key, Value: r.Value}, nil
+	case d.topic != nil:
+		return table.Mapped{Key: key, Err: errNoVersion}, nil
 	}
 	return table.Mapped{Key: key, Err: errNotFramed}, nil
 }

@@ -123,7 +123,8 @@ func TestTopicsOwnSchemas(t *testing.T) {
 	check("1", text("Ada")+"x", `"k" fails: …left over…`)
 	check("2", `{"name": "Ada"}`, `"k" = {"name":"Ada"}`)
 	check("3", "plain text", `"k" = plain text`)
-	check("", "\x00\x00\x00\x00\x01", "\"k\" = \x00\x00\x00\x00\x01")
+	check("", "\x00\x00\x00\x00\x01", `"k" fails: …names no version…`)
+	check("", `{"id":4}`, `"k" = {"id":4}`)
 	check("4", "x", `"k" fails: …"KEY_VALUE"…only AVRO and JSON…`)
 	check("5", long(4), `stall: value: schema version "5"…`)
 	schemas["5"] = schemas["0"]
