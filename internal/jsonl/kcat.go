@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/tabled/tabled/internal/sniff"
 	"github.com/tabled/tabled/log"
 )
 
@@ -40,6 +41,9 @@ func (r *Reader) parseKcat() (record log.Record, err error) {
 	}
 	if record.Headers, err = kcatHeaders(r.fields); err == nil && record.Key == nil {
 		r.keyless++
+		if sniff.Operation(record.Value) == "t" {
+			r.emptied = r.Line()
+		}
 	}
 	return record, err
 }

@@ -21,6 +21,7 @@ type Reader struct {
 	fields  object
 	topic   []byte // of the first line that kcat wrote
 	keyless int
+	emptied int // the line of the last TRUNCATE event
 }
 
 // NewReader returns a reader of r, which may be saved in any way that package
@@ -34,11 +35,15 @@ func FromLines(file *lines.Reader) *Reader { return &Reader{lines: file} }
 func (r *Reader) Line() int { return r.lines.Number() }
 
 // Warnings describes the records that Next has passed over.
-func (r *Reader) Warnings() []string {
-	if r.keyless == 0 {
-		return nil
+func (r *Reader) Warnings() (warnings []string) {
+	if r.keyless > 0 {
+		warnings = append(warnings, fmt.Sprintf("records with no key are left out, as in any table: %d", r.keyless))
 	}
-	return []string{fmt.Sprintf("records with no key are left out, as in any table: %d", r.keyless)}
+	if r.emptied > 0 {
+		warnings = append(warnings, fmt.Sprintf("line %d is Debezium's event for a TRUNCATE, which deletes nothing here, so the table keeps rows "+
+			"that the database has dropped; snapshot the table to a new topic, and dump that", r.emptied))
+	}
+	return warnings
 }
 
 // Next returns the next record, which lasts until the next call, or [io.EOF].
