@@ -43,7 +43,7 @@ func testSubsets(t *testing.T, create func(*testing.T, log.CreateOptions) func()
 	subsets := [][]int{{0, 2}, {1}, {3}}
 	var views []*table.View[string]
 	for _, subset := range subsets {
-		view, err := table.Open(ctx, lg, table.String(), table.Options{Partitions: subset})
+		view, err := table.Open(ctx, lg, table.String(), table.Options{Subset: subset})
 		must(err)
 		t.Cleanup(func() { _ = view.Close() })
 		views = append(views, view)

@@ -70,6 +70,9 @@ const (
 	// WarnRoutingUnknown means that a view of some partitions cannot tell which
 	// partition a key is in, so a key that it lacks may be in another.
 	WarnRoutingUnknown WarningCode = "routing-unknown"
+	// WarnMissedDeletes means that a view's mapping reads keys by their headers, and
+	// has met a tombstone without them, so a deleted row may still show.
+	WarnMissedDeletes WarningCode = "missed-deletes"
 )
 
 // Size returns how much of [Info.MaxBatchBytes] a record takes.

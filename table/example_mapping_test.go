@@ -47,7 +47,7 @@ func ExampleSubsetError() {
 	must(table.NewWriter(lg, table.String(), table.WriterOptions{}).
 		Patch(ctx, table.Patch[string]{Set: map[string]string{"a": "Ada", "d": "Dan"}}))
 
-	half := must(table.Open(ctx, lg, table.String(), table.Options{Partitions: []int{0}}))
+	half := must(table.Open(ctx, lg, table.String(), table.Options{Subset: []int{0}}))
 	defer half.Close()
 	fmt.Println(half.Get("a"))
 	_, _, err := half.Get("d")

@@ -34,7 +34,7 @@ func (k keyKinds) addTo(state *store.State) {
 }
 
 var missedDeletes = log.Warning{
-	Code: "missed-deletes",
+	Code: log.WarnMissedDeletes,
 	Message: "keys need a header to be read, such as their schema's ID, and a tombstone lacks it, so a deleted row may still show; " +
 		"delete the key again with the key's serializer, which adds the header",
 }

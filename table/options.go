@@ -53,11 +53,11 @@ type Options struct {
 	// Indexes are kept in the view's commits.
 	Indexes []Index
 
-	// Partitions, unless nil, are the only partitions that the view holds. They
+	// Subset, unless nil, is the only partitions that the view holds. They
 	// must exist. A read of a key from another one gives a [*SubsetError], unless
 	// the status warns with [log.WarnRoutingUnknown]. Waits and watches ignore
 	// what a position says of other partitions.
-	Partitions []int
+	Subset []int
 
 	// Processors keep derived state in the view's commits.
 	Processors []Processor
@@ -80,8 +80,8 @@ const (
 
 // OptionsFromMap reads options from text, such as a section of a configuration
 // file. The names are dir, memory-budget, cache-bytes, partition-refresh,
-// max-staleness, start-offline, version and partitions. Sizes are like "256MiB",
-// times like "30s", and partitions like "0,2,4-7". An unknown name is an error.
+// max-staleness, start-offline, version and subset. Sizes are like "256MiB",
+// times like "30s", and a subset like "0,2,4-7". An unknown name is an error.
 func OptionsFromMap(settings map[string]string) (Options, error) {
 	var o Options
 	parsers := map[string]func(string) error{
@@ -92,7 +92,7 @@ func OptionsFromMap(settings map[string]string) (Options, error) {
 		"max-staleness":     parseInto(&o.MaxStaleness, time.ParseDuration),
 		"start-offline":     parseInto(&o.StartOffline, strconv.ParseBool),
 		"version":           parseInto(&o.Version, parseText),
-		"partitions":        parseInto(&o.Partitions, parseSubset),
+		"subset":            parseInto(&o.Subset, parseSubset),
 	}
 	for _, name := range slices.Sorted(maps.Keys(settings)) {
 		parse, known := parsers[name]
@@ -130,7 +130,7 @@ func (o Options) validate() error {
 	case o.CacheBytes < 0 || o.PartitionRefresh < 0 || o.MaxStaleness < 0:
 		return errors.New("the cache size, the partition refresh and the maximum staleness must not be negative; zero gives the default")
 	}
-	if err := validateSubset(o.Partitions); err != nil {
+	if err := validateSubset(o.Subset); err != nil {
 		return err
 	}
 	return cmp.Or(validateProcessors(o.Processors), validateIndexes(o.Indexes))
@@ -140,12 +140,12 @@ func (o Options) withDefaults() Options {
 	o.MemoryBudget = cmp.Or(o.MemoryBudget, defaultMemoryBudget)
 	o.CacheBytes = cmp.Or(o.CacheBytes, defaultCacheBytes)
 	o.PartitionRefresh = cmp.Or(o.PartitionRefresh, defaultPartitionRefresh)
-	o.Partitions, o.Indexes = newSubset(o.Partitions), slices.Clone(o.Indexes)
+	o.Subset, o.Indexes = newSubset(o.Subset), slices.Clone(o.Indexes)
 	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
 	return o
 }
 
 // fingerprint stands for the options that decide what the stored rows are.
 func (o Options) fingerprint() string {
-	return "version=" + strconv.Quote(o.Version) + o.Mapping.fingerprint() + subset(o.Partitions).fingerprint() + processorFingerprint(o.Processors) + newIndexSet(o.Indexes).fingerprint()
+	return "version=" + strconv.Quote(o.Version) + o.Mapping.fingerprint() + subset(o.Subset).fingerprint() + processorFingerprint(o.Processors) + newIndexSet(o.Indexes).fingerprint()
 }

@@ -47,7 +47,7 @@ func (v *View[V]) Contains(key string) (bool, error) {
 
 // Get returns a key's value, and whether the table has the key. A value that
 // cannot be decoded gives a [*KeyError], and a key that belongs outside
-// [Options.Partitions] a [*SubsetError].
+// [Options.Subset] a [*SubsetError].
 func (v *View[V]) Get(key string) (value V, ok bool, err error) {
 	c, err := v.engine.lookup(key)
 	if !c.Live() {

@@ -97,7 +97,7 @@ func (v *View[V]) Status() Status { return v.engine.status() }
 func (e *engine) status() Status {
 	c := e.condition.Load()
 	s := Status{Name: c.info.Name, Since: c.since, Rebuilds: c.rebuilds, Warnings: slices.Clone(c.info.Warnings)}
-	s.Mapping, s.Subset = e.opts.Mapping.name(), slices.Clone(e.opts.Partitions)
+	s.Mapping, s.Subset = e.opts.Mapping.name(), slices.Clone(e.opts.Subset)
 	var cause error
 	switch {
 	case errors.Is(c.ended, errClosed):

@@ -113,7 +113,7 @@ func (s subset) reached(state *store.State, position log.Position) bool {
 	return state.Position.Covers(s.narrow(position)) && (s == nil || hasPartitions(log.Info{Partitions: state.RoutedOver}, position))
 }
 
-func (e *engine) subset() subset { return e.opts.Partitions }
+func (e *engine) subset() subset { return e.opts.Subset }
 
 // strays reports whether a record shows that a subset cannot tell a row's
 // partition from its key.

@@ -39,7 +39,7 @@ func TestSubsetsAddUpToTheTable(t *testing.T) {
 	subsets, disks := [][]int{{3, 0, 3}, {1}, {2, 4}}, []*storetest.Disk{storetest.New(), storetest.New(), storetest.New()}
 	var live []*table.View[string]
 	for _, subset := range subsets {
-		live = append(live, open(t, lg, table.Options{Partitions: subset}))
+		live = append(live, open(t, lg, table.Options{Subset: subset}))
 	}
 	for round := range 3 {
 		var position log.Position
@@ -56,8 +56,8 @@ func TestSubsetsAddUpToTheTable(t *testing.T) {
 		for i, subset := range subsets {
 			check(t, live[i].WaitFor(patient(t), position))
 			maps.Copy(union, contents(t, live[i]))
-			warm := must(openOn(t, disks[i], lg, table.Options{Dir: "/view", Partitions: subset}))
-			for _, v := range []*table.View[string]{live[i], open(t, lg, table.Options{Partitions: subset}), warm} {
+			warm := must(openOn(t, disks[i], lg, table.Options{Dir: "/view", Subset: subset}))
+			for _, v := range []*table.View[string]{live[i], open(t, lg, table.Options{Subset: subset}), warm} {
 				expectSubset(t, lg, v, subset, want)
 			}
 			check(t, warm.Close())
@@ -66,7 +66,7 @@ func TestSubsetsAddUpToTheTable(t *testing.T) {
 			t.Errorf("round %d: the union is %q, want %q", round, union, want)
 		}
 	}
-	other := must(openOn(t, disks[0], lg, table.Options{Dir: "/view", Partitions: subsets[1]}))
+	other := must(openOn(t, disks[0], lg, table.Options{Dir: "/view", Subset: subsets[1]}))
 	defer other.Close()
 	expectSubset(t, lg, other, subsets[1], want)
 }
@@ -121,7 +121,7 @@ func TestUnknownRoutingIsTheSameOnEveryPath(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			lg, disk := newLog(t, 2), storetest.New()
-			opts := table.Options{Dir: "/view", Partitions: []int{0}, Mapping: c.mapping, StartOffline: true}
+			opts := table.Options{Dir: "/view", Subset: []int{0}, Mapping: c.mapping, StartOffline: true}
 			key := keyIn(lg, c.routed, 2)
 			foreign, written := keyWhere(func(k string) bool { return k != key && lg.Route(k, 2) == 1 }), key
 			if c.upper {
@@ -168,7 +168,7 @@ func TestSubsetOfALogThatGrows(t *testing.T) {
 	for _, moved := range []bool{false, true} {
 		lg := &growingLog{Log: newLog(t, 4)}
 		lg.shown.Store(2)
-		opts, stays, moves := table.Options{Partitions: []int{0}}, keyIn(lg, 0, 4), keyIn(lg, 2, 4)
+		opts, stays, moves := table.Options{Subset: []int{0}}, keyIn(lg, 0, 4), keyIn(lg, 2, 4)
 		want := rows{stays: "1"}
 		if moved {
 			want[keyWhere(func(key string) bool { return key != moves && lg.Route(key, 4) == 2 })] = "1"
@@ -192,7 +192,7 @@ func TestSubsetOfALogThatGrows(t *testing.T) {
 func TestSubsetWatchResumesFromAnyPosition(t *testing.T) {
 	lg := newLog(t, 2)
 	mine, theirs := keyIn(lg, 1, 2), keyIn(lg, 0, 2)
-	v := open(t, lg, table.Options{Partitions: []int{1}})
+	v := open(t, lg, table.Options{Subset: []int{1}})
 	whole := patch(t, lg, rows{mine: "1", theirs: "1"})
 	if got := told(t, v, table.WatchOptions{From: whole}, 1, func() {
 		patch(t, lg, rows{theirs: "2"})
@@ -216,7 +216,7 @@ func TestSubsetConditionalWrites(t *testing.T) {
 	lg := newLog(t, 2)
 	mine, theirs := keyIn(lg, 0, 2), keyIn(lg, 1, 2)
 	patch(t, lg, rows{theirs: "1"})
-	v, w := open(t, lg, table.Options{Partitions: []int{0}}), table.NewWriter(lg, table.String(), table.WriterOptions{})
+	v, w := open(t, lg, table.Options{Subset: []int{0}}), table.NewWriter(lg, table.String(), table.WriterOptions{})
 	must(w.PutIf(patient(t), v, mine, "1", table.IfAbsent()))
 	if _, err := w.PutIf(patient(t), v, mine, "2", table.IfAbsent()); !errors.Is(err, table.ErrConflict) {
 		t.Errorf("a key that exists: %v", err)
@@ -234,17 +234,17 @@ func TestSubsetConditionalWrites(t *testing.T) {
 func TestBadSubsets(t *testing.T) {
 	lg := newLog(t, 2)
 	for want, partitions := range map[string][]int{"is empty": {}, "count from 0": {0, -1}, "cannot hold partition 2": {2, 0}} {
-		if _, err := table.Open(patient(t), lg, table.String(), table.Options{Partitions: partitions}); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := table.Open(patient(t), lg, table.String(), table.Options{Subset: partitions}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%v: %v", partitions, err)
 		}
 	}
 	for text, want := range map[string][]int{"": nil, "3": {3}, "4-7, 0,2,5": {0, 2, 4, 5, 6, 7}} {
-		if got := must(table.OptionsFromMap(map[string]string{"partitions": text})).Partitions; !reflect.DeepEqual(got, want) {
+		if got := must(table.OptionsFromMap(map[string]string{"subset": text})).Subset; !reflect.DeepEqual(got, want) {
 			t.Errorf("%q gives %v", text, got)
 		}
 	}
 	for _, text := range []string{",", "1,", "-1", "1-", "3-1", "1-2-3", "x", "0-2000000000", "99999999999999999999"} {
-		if _, err := table.OptionsFromMap(map[string]string{"partitions": text}); err == nil {
+		if _, err := table.OptionsFromMap(map[string]string{"subset": text}); err == nil {
 			t.Errorf("%q is taken", text)
 		}
 	}

@@ -71,7 +71,7 @@ func (v *View[V]) Position() log.Position {
 // a context that has already ended, WaitFor checks without waiting. A position
 // of another log, or of an earlier topic of the same name, gives [log.ErrStale].
 // A view that its mapping has stopped gives [ErrBehind] at once. Partitions
-// outside [Options.Partitions] are not waited for.
+// outside [Options.Subset] are not waited for.
 func (v *View[V]) WaitFor(ctx context.Context, position log.Position) error {
 	return v.engine.waitFor(ctx, position)
 }

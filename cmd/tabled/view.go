@@ -62,7 +62,8 @@ func (a *app) loadWithStatus(ctx context.Context, name string) (catalog.Reader, 
 		a.warn("this view of %q holds only the partitions %s", name, shape.PartitionsText(status.Subset))
 	}
 	for _, warning := range status.Warnings {
-		if warning.Code == log.WarnKeysExpire || warning.Code == log.WarnRoutingUnknown {
+		switch warning.Code {
+		case log.WarnKeysExpire, log.WarnRoutingUnknown, log.WarnMissedDeletes: // those that make an answer doubtful
 			a.warn("%s", warning.Message)
 		}
 	}

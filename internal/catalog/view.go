@@ -18,7 +18,7 @@ type View struct {
 	table.Options
 	// Format, unless nil, gives the view its mapping. The table then refuses writes.
 	Format Format
-	// Shape stands for Format, Indexes and Partitions. Views of different shapes
+	// Shape stands for Format, Indexes and Subset. Views of different shapes
 	// persist side by side.
 	Shape Shape
 }

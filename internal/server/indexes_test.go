@@ -95,7 +95,7 @@ func TestAnUnreadableRowKeepsItsPlace(t *testing.T) {
 }
 
 func TestAKeyOutsideTheSubsetIsMisdirected(t *testing.T) {
-	d := startWithView(t, table.Options{Partitions: []int{1}})
+	d := startWithView(t, table.Options{Subset: []int{1}})
 	d.do("PUT /v1/tables/t", `{"partitions":2}`).is(http.StatusCreated)
 	d.do("PATCH /v1/tables/t", `{"rows":[{"key":"a","value":"1"},{"key":"d","value":"2"}]}`).is(http.StatusOK)
 	d.do("GET /v1/tables/t/keys/d", "").gives("2")

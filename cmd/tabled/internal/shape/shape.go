@@ -56,12 +56,12 @@ func (f Flags) View(opts table.Options) (catalog.View, error) {
 	if f.Subset == "" || strings.EqualFold(f.Subset, allPartitions) {
 		return view, nil
 	}
-	subset, err := table.OptionsFromMap(map[string]string{"partitions": f.Subset})
+	subset, err := table.OptionsFromMap(map[string]string{"subset": f.Subset})
 	if err != nil {
-		return view, errors.New(strings.Replace(err.Error(), "option partitions", "--subset", 1))
+		return view, errors.New(strings.Replace(err.Error(), "option subset", "--subset", 1))
 	}
-	if view.Partitions = subset.Partitions; view.Partitions != nil {
-		view.Shape[catalog.ShapeSubset] = PartitionsText(view.Partitions)
+	if view.Subset = subset.Subset; view.Subset != nil {
+		view.Shape[catalog.ShapeSubset] = PartitionsText(view.Subset)
 	}
 	return view, nil
 }
