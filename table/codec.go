@@ -33,15 +33,26 @@ func Int64() Codec[int64] { return intCodec[int64]{8} }
 // JSON returns the codec of package encoding/json.
 func JSON[V any]() Codec[V] { return jsonCodec[V]{} }
 
+// shortcut returns what decodes a stored string without a copy of it being made
+// first, or nil if the codec has no such way.
+func shortcut[V any](codec Codec[V]) func(string) V {
+	if c, ok := codec.(interface{ fromString(string) V }); ok {
+		return c.fromString
+	}
+	return nil
+}
+
 type bytesCodec struct{}
 
 func (bytesCodec) Encode(value []byte) ([]byte, error) { return value, nil }
 func (bytesCodec) Decode(data []byte) ([]byte, error)  { return bytes.Clone(data), nil }
+func (bytesCodec) fromString(data string) []byte       { return []byte(data) }
 
 type stringCodec struct{}
 
 func (stringCodec) Encode(value string) ([]byte, error) { return []byte(value), nil }
 func (stringCodec) Decode(data []byte) (string, error)  { return string(data), nil }
+func (stringCodec) fromString(data string) string       { return data }
 
 type intCodec[V int32 | int64] struct{ size int }
 

@@ -41,15 +41,19 @@ func (v *View[V]) IsEmpty() (bool, error) {
 
 // Contains reports whether the table has a key. It does not decode the value.
 func (v *View[V]) Contains(key string) (bool, error) {
-	c, err := v.engine.lookup(key)
-	return c.Live(), err
+	stored, err := v.engine.lookup(key)
+	return stored.HasValue || cellOf(stored).Live(), err
 }
 
 // Get returns a key's value, and whether the table has the key. A value that
 // cannot be decoded gives a [*KeyError], and a key that belongs outside
 // [Options.Subset] a [*SubsetError].
 func (v *View[V]) Get(key string) (value V, ok bool, err error) {
-	c, err := v.engine.lookup(key)
+	stored, err := v.engine.lookup(key)
+	if stored.HasValue && v.fromString != nil {
+		return v.fromString(stored.Value), true, nil
+	}
+	c := cellOf(stored)
 	if !c.Live() {
 		return value, false, err
 	}
@@ -59,7 +63,8 @@ func (v *View[V]) Get(key string) (value V, ok bool, err error) {
 
 // Row is [View.Get] with the record's metadata.
 func (v *View[V]) Row(key string) (row Row[V], ok bool, err error) {
-	c, err := v.engine.lookup(key)
+	stored, err := v.engine.lookup(key)
+	c := cellOf(stored)
 	if !c.Live() {
 		return row, false, err
 	}
@@ -150,14 +155,22 @@ func onReadable[T any](e *engine, fn func(*store.Generation) (T, error)) (T, err
 	}
 }
 
-func (e *engine) lookup(key string) (cell.Cell, error) {
-	return onReadable(e, func(g *store.Generation) (cell.Cell, error) {
-		c, err := g.Get(store.Rows, key)
-		if c == nil && err == nil {
+func (e *engine) lookup(key string) (store.Row, error) {
+	return onReadable(e, func(g *store.Generation) (store.Row, error) {
+		row, err := g.Row(key)
+		if row.Cell == "" && err == nil && e.subset() != nil {
 			err = e.outside(g.State(), key)
 		}
-		return c, err
+		return row, err
 	})
+}
+
+// cellOf copies a row's cell, so that no codec can reach what readers share.
+func cellOf(row store.Row) cell.Cell {
+	if row.Cell == "" {
+		return nil
+	}
+	return cell.Cell(row.Cell)
 }
 
 func (e *engine) snapshot() (*store.Snapshot, error) {

@@ -10,8 +10,9 @@ import (
 // View is a table of the latest value of each key in a log. It is safe for
 // concurrent use.
 type View[V any] struct {
-	engine *engine
-	codec  Codec[V]
+	engine     *engine
+	codec      Codec[V]
+	fromString func(string) V // the codec's shortcut, or nil
 }
 
 // Open returns a view that holds every write that was acknowledged before the
@@ -38,7 +39,7 @@ func Start[V any](ctx context.Context, lg log.Log, codec Codec[V], opts Options)
 	if err != nil {
 		return nil, err
 	}
-	return &View[V]{e, codec}, nil
+	return &View[V]{e, codec, shortcut(codec)}, nil
 }
 
 // Ready waits until the view has caught up for the first time, or has failed

@@ -76,6 +76,9 @@ func Append(dst []byte, s *Source) []byte {
 // Live reports whether c holds a row, as opposed to nothing or a tombstone.
 func (c Cell) Live() bool { return c != nil && c.winner()[0]&flagDeleted == 0 }
 
+// Single reports whether c has one source, whose payload is then the end of c.
+func (c Cell) Single() bool { return c[0]&flagList == 0 }
+
 // ID returns the event ID of the winning source.
 func (c Cell) ID() log.EventID {
 	r := reader(c.winner())

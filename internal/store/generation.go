@@ -23,6 +23,8 @@ type Generation struct {
 
 	state      atomic.Pointer[State]
 	committing atomic.Bool
+	flushed    atomic.Uint64 // a commit's Seq that is known to be durable
+	hot        *hotRows
 
 	// use is held for reading around each call into Pebble, and never while
 	// a caller's code runs.
@@ -33,7 +35,7 @@ type Generation struct {
 }
 
 func (s *Store) openGeneration(number int, create bool) (*Generation, error) {
-	g := &Generation{store: s, number: number, fs: newGuardFS(s.fs)}
+	g := &Generation{store: s, number: number, fs: newGuardFS(s.fs), hot: newHotRows(s.opts.CacheBytes / hotShare)}
 	g.refs.Store(1)
 	dir := s.generationDir(number)
 	if create {
@@ -88,6 +90,37 @@ func (g *Generation) State() *State {
 	return g.state.Load()
 }
 
+// Row returns what is under a key in [Rows], from memory if it is read often.
+func (g *Generation) Row(key string) (Row, error) {
+	if hot := g.hot.find(key); hot != nil {
+		return hot.Row, nil
+	}
+	g.use.RLock()
+	defer g.use.RUnlock()
+	if g.db == nil {
+		return Row{}, log.ErrClosed
+	}
+	commits := g.hot.commits.Load()
+	row, err := g.readRow(key)
+	if err != nil {
+		return Row{}, g.translate(err)
+	}
+	g.hot.offer(key, row, commits)
+	return row, nil
+}
+
+func (g *Generation) readRow(key string) (row Row, err error) {
+	// Unlike Get, an iterator can use the filters of the lowest level.
+	it, err := g.db.NewIter(&pebble.IterOptions{UseL6Filters: true})
+	if err != nil {
+		return row, err
+	}
+	if it.SeekPrefixGE(Rows.key(make([]byte, 0, 1+len(key)), key)) {
+		row = newRow(it.Value())
+	}
+	return row, it.Close()
+}
+
 // Get returns a copy of the value under a key, or nil if there is none.
 func (g *Generation) Get(space Space, key string) ([]byte, error) {
 	g.use.RLock()
@@ -120,12 +153,17 @@ func (g *Generation) Flush() error {
 	if g.db == nil {
 		return log.ErrClosed
 	}
+	seq := g.state.Load().Seq
+	if seq == g.flushed.Load() {
+		return g.Err()
+	}
 	flushed, err := g.db.AsyncFlush()
 	if err != nil {
 		return g.translate(err)
 	}
 	select {
 	case <-flushed:
+		g.flushed.Store(seq)
 	case <-g.Failed():
 	}
 	return g.Err()
@@ -165,6 +203,7 @@ func (g *Generation) close() (err error) {
 		db := g.db
 		g.db = nil
 		g.use.Unlock()
+		g.hot.clear()
 		for snapshot := range g.snapshots.Range {
 			err = errors.Join(err, snapshot.(*pebble.Snapshot).Close())
 		}

@@ -37,7 +37,7 @@ const (
 type Options struct {
 	// Dir is the directory. If it is empty, the store lives in memory.
 	Dir string
-	// CacheBytes is the size of a generation's block cache.
+	// CacheBytes bounds a generation's hot rows and cached blocks together.
 	CacheBytes int
 }
 

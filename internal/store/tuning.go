@@ -24,7 +24,7 @@ func (g *Generation) pebbleOptions() *pebble.Options {
 		FormatMajorVersion: pebbleFormat,
 		DisableWAL:         true,
 		// Memtables are charged to the cache.
-		CacheSize:                   int64(g.store.opts.CacheBytes) + 2*memTableBytes,
+		CacheSize:                   int64(g.store.opts.CacheBytes-g.hot.limit) + 2*memTableBytes,
 		MemTableSize:                memTableBytes,
 		MemTableStopWritesThreshold: 3,
 		// A commit must never wait for a compaction, which a failed disk stops.

@@ -146,7 +146,7 @@ func (t *Txn) Commit(state *State) error {
 		err := errors.Join(t.fill(batch), batch.Set(stateKey, encoded, nil))
 		if err == nil {
 			g.committing.Store(true)
-			if err = batch.Commit(pebble.NoSync); err == nil {
+			if err = g.hot.commit(batch); err == nil {
 				g.state.Store(state)
 			}
 			g.committing.Store(false)
