@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"strings"
 	"testing"
-	"time"
 )
 
 func TestStandardWorkloads(t *testing.T) {
@@ -49,23 +48,38 @@ func TestWrongTableIsCaught(t *testing.T) {
 		"a moved byte":   {of("a1", "", "b", "2"), false},
 	} {
 		contender := func(context.Context, string, string) (sample, error) { return sample{contents: c.got}, nil }
-		_, err := measureOnce(t.Context(), contender, topic{contents: of("a", "1", "b", "2")}, t.TempDir())
+		_, err := measure(contender).trial(name, topic{contents: of("a", "1", "b", "2")}).run(t.Context(), t.TempDir())
 		if (err == nil) != c.ok {
 			t.Errorf("%s: error %v", name, err)
 		}
 	}
 }
 
-func TestReportGivesRatiosOfMedians(t *testing.T) {
-	runs := func(seconds ...int) (samples []sample) {
-		for _, s := range seconds {
-			samples = append(samples, sample{wall: time.Duration(s) * time.Second, cpu: time.Second, peakBytes: 5e6})
-		}
-		return samples
-	}
+func TestTrialsAlternateAndGiveMedians(t *testing.T) {
 	var out strings.Builder
-	err := report(&out, "title", []result{{contender: "peer", samples: runs(7, 6, 30)}, {contender: ours, samples: runs(9, 1, 2)}})
-	if err != nil || !strings.Contains(out.String(), "7.00 s (3.50x)") {
-		t.Errorf("report = %v:\n%s", err, &out)
+	var order string
+	taking := func(name string, seconds ...float64) trial {
+		return trial{name, func(context.Context, string) (figures, error) {
+			f := figures{wallFigure: seconds[0]}
+			order, seconds = order+name, seconds[1:]
+			return f, nil
+		}}
+	}
+	b := &bench{plan: plan{runs: 3}, dir: t.TempDir(), out: &out}
+	medians, err := b.alternate(t.Context(), "title", taking("a", 9, 1, 2), taking("b", 7, 6, 30))
+	if err != nil || order != "abbaab" || medians["a"][wallFigure] != 2 || !strings.Contains(out.String(), "7.00 (3.50x)") {
+		t.Errorf("alternate = %v, %v in the order %s:\n%s", medians, err, order, &out)
+	}
+}
+
+func TestSummaryMarksMissedTargets(t *testing.T) {
+	var out strings.Builder
+	b := &bench{}
+	b.judgeSpeed("near", figures{wallFigure: 1}, "peer", figures{wallFigure: 5.99}, 6)
+	b.judgeSpeed("there", figures{wallFigure: 1}, "peer", figures{wallFigure: 6}, 6)
+	err := summarize(&out, b.verdicts)
+	lines := strings.Split(strings.TrimSpace(out.String()), "\n")
+	if err != nil || lines[0] != "1 of 2 targets met" || !strings.HasSuffix(lines[2], "MISSED") || !strings.HasSuffix(lines[3], "met") {
+		t.Errorf("summarize = %v:\n%s", err, &out)
 	}
 }

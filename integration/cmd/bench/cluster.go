@@ -2,41 +2,83 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"strings"
 
 	"github.com/tabled/tabled/integration/internal/broker"
 )
-
-var brokers = map[string]func(context.Context) (*cluster, error){"kafka": startKafka, "pulsar": startPulsar}
 
 // cluster is a running broker. One of kafka and pulsar is set.
 type cluster struct {
 	kafka  *broker.Kafka
 	pulsar *broker.Pulsar
 
-	title string // its name and version
-	where string // the value of tabled's --log
-	fill  func(ctx context.Context, name string, w workload) (topic, error)
-	stop  func()
+	title  string // its name and version
+	where  string // the value of tabled's --log
+	stop   func()
+	topics map[string]topic // by workload
 }
 
-func startKafka(ctx context.Context) (*cluster, error) {
-	k, err := broker.StartKafka(ctx, broker.KafkaOptions{
-		JVMFlags:   []string{"-Xmx1g"},
-		Properties: map[string]string{"log.cleaner.backoff.ms": "15000"}, // Kafka's default
-	})
+// topic is a workload that is on the broker.
+type topic struct {
+	name     string
+	workload workload
+	contents digest
+}
+
+// topic returns a workload's topic, which it fills once. Nothing else may write to it.
+func (b *bench) topic(ctx context.Context, c *cluster, workload string) (t topic, err error) {
+	t, ok := c.topics[workload]
+	if ok {
+		return t, nil
+	}
+	w, ok := workloads[workload]
+	if !ok {
+		return t, fmt.Errorf("there is no workload %q", workload)
+	}
+	progress("filling %s", workload)
+	if c.kafka != nil {
+		t, err = b.fillKafkaInChild(ctx, c, workload)
+	} else {
+		t, err = fillPulsar(ctx, c.pulsar, workload, w.resized(b.records))
+	}
+	if err != nil {
+		return t, fmt.Errorf("fill %s: %w", workload, err)
+	}
+	c.topics[workload] = t
+	return t, nil
+}
+
+// kafka returns the broker that all suites share.
+func (b *bench) kafka(ctx context.Context) (*cluster, error) {
+	if b.kafkaCluster != nil {
+		return b.kafkaCluster, nil
+	}
+	var k *broker.Kafka
+	var err error
+	if b.heldKafka != "" {
+		k, err = broker.AttachKafka(ctx, strings.TrimPrefix(b.heldKafka, "kafka://"))
+	} else {
+		progress("starting Kafka")
+		k, err = broker.StartKafka(ctx, broker.KafkaOptions{
+			JVMFlags:   []string{"-Xmx1g"},
+			Properties: map[string]string{"log.cleaner.backoff.ms": "15000"}, // Kafka's default
+		})
+	}
 	if err != nil {
 		return nil, err
 	}
-	return &cluster{
+	b.kafkaCluster = &cluster{
 		kafka: k, title: "Kafka " + k.Version(), where: "kafka://" + strings.Join(k.Brokers(), ","), stop: k.Stop,
-		fill: func(ctx context.Context, name string, w workload) (topic, error) {
-			return fillKafka(ctx, k.Brokers(), name, w)
-		},
-	}, nil
+		topics: map[string]topic{},
+	}
+	b.clusters = append(b.clusters, b.kafkaCluster)
+	return b.kafkaCluster, nil
 }
 
-func startPulsar(ctx context.Context) (*cluster, error) {
+// pulsar starts a new broker. It is never quite idle, so stop it after use.
+func (b *bench) pulsar(ctx context.Context) (*cluster, error) {
+	progress("starting Pulsar")
 	p, err := broker.StartPulsar(ctx, broker.PulsarOptions{
 		JVMFlags: []string{"-Xmx1g", "-XX:MaxDirectMemorySize=2g"},
 		Properties: map[string]string{
@@ -54,8 +96,10 @@ func startPulsar(ctx context.Context) (*cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &cluster{
+	c := &cluster{
 		pulsar: p, title: "Pulsar " + p.Version(), where: p.URL() + "?admin=" + p.AdminURL(), stop: p.Stop,
-		fill: func(ctx context.Context, name string, w workload) (topic, error) { return fillPulsar(ctx, p, name, w) },
-	}, nil
+		topics: map[string]topic{},
+	}
+	b.clusters = append(b.clusters, c)
+	return c, nil
 }

@@ -6,43 +6,48 @@ import (
 	_ "embed"
 	"encoding/json"
 	"fmt"
-	"os"
 	"os/exec"
 	"strings"
 	"time"
 )
 
+// The contenders in a cold start.
 const (
-	ours      = "tabled"
-	coldStart = "cold-start"
-	// compaction is a cold start on Pulsar, with and without a compacted view
-	// beside the raw history. It takes the workloads that write a key twice or more.
-	compaction = "compaction"
+	ours          = "tabled"
+	streams       = "streams"
+	streamsEager  = "streams-eager"
+	franzGo       = "franz-go"
+	javaTableView = "java-tableview"
+	goTableView   = "go-tableview"
 )
 
-// measurements gives the title of each measurement.
-var measurements = map[string]string{coldStart: "Cold start", compaction: "Cold start after compaction, with the raw history kept,"}
-
-// contender prepares an entry, and may leave files in dir. The entry is empty
-// on a broker that the contender does not read.
-type contender func(ctx context.Context, c *cluster, dir string) (entry, error)
+// contender prepares one way to load a topic.
+type contender func(ctx context.Context, b *bench, c *cluster) (measure, error)
 
 var contenders = map[string]contender{
-	ours:      enterTabled,
-	"streams": enterStreams(),
+	ours:    enterTabled,
+	streams: enterStreams(),
 	// Streams restores one partition at a time, and after each it waits out a
 	// fetch that finds nothing: half a second, unless this is set.
-	"streams-eager":  enterStreams("global.consumer.fetch.max.wait.ms=1"),
-	"franz-go":       enterFranz,
-	"java-tableview": enterJavaTableView,
-	"go-tableview":   enterGoTableView,
+	streamsEager:  enterStreams("global.consumer.fetch.max.wait.ms=1"),
+	franzGo:       enterFranz,
+	javaTableView: enterJavaTableView,
+	goTableView:   enterGoTableView,
 }
 
-// entry holds the measurements that a contender takes part in.
-type entry map[string]measure
-
-// measure runs a contender once, with an empty directory for its state.
+// measure runs a contender once, with a directory for its state.
 type measure func(ctx context.Context, topic, state string) (sample, error)
+
+// trial returns a trial that loads t, and fails if the table is wrong.
+func (m measure) trial(name string, t topic) trial {
+	return trial{name, func(ctx context.Context, state string) (figures, error) {
+		s, err := m(ctx, t.name, state)
+		if err == nil && s.contents != t.contents {
+			err = fmt.Errorf("the table is wrong: it has %v, and should have %v", s.contents, t.contents)
+		}
+		return s.figures(), err
+	}}
+}
 
 // sample is the outcome of one run.
 type sample struct {
@@ -51,40 +56,41 @@ type sample struct {
 	contents  digest
 }
 
+// The figures of a sample.
+const (
+	wallFigure = "seconds"
+	cpuFigure  = "CPU seconds"
+	peakFigure = "peak MB"
+)
+
+func (s sample) figures() figures {
+	return figures{wallFigure: s.wall.Seconds(), cpuFigure: s.cpu.Seconds(), peakFigure: float64(s.peakBytes) / 1e6}
+}
+
 //go:embed StreamsPeer.java
 var streamsSource string
 
 // enterStreams takes settings beyond those in StreamsPeer.java, as NAME=VALUE.
 func enterStreams(settings ...string) contender {
-	return func(ctx context.Context, c *cluster, _ string) (entry, error) {
-		if c.kafka == nil {
-			return entry{}, nil
-		}
+	return func(ctx context.Context, _ *bench, c *cluster) (measure, error) {
 		const class = "StreamsPeer"
 		classPath, err := c.kafka.ClassPath().Compile(ctx, class, streamsSource)
 		if err != nil {
 			return nil, err
 		}
-		return entry{coldStart: func(ctx context.Context, topic, state string) (sample, error) {
+		return func(ctx context.Context, topic, state string) (sample, error) {
 			// RocksDB unpacks its library into the temporary directory.
 			flags := []string{"-Djava.io.tmpdir=" + state}
 			args := append([]string{strings.Join(c.kafka.Brokers(), ","), topic, state}, settings...)
 			return runPeer(classPath.Command(ctx, flags, class, args...))
-		}}, nil
+		}, nil
 	}
 }
 
-func enterFranz(_ context.Context, c *cluster, _ string) (entry, error) {
-	if c.kafka == nil {
-		return entry{}, nil
-	}
-	self, err := os.Executable()
-	if err != nil {
-		return nil, err
-	}
-	return entry{coldStart: func(ctx context.Context, topic, _ string) (sample, error) {
-		return runPeer(exec.CommandContext(ctx, self, franzChild, strings.Join(c.kafka.Brokers(), ","), topic))
-	}}, nil
+func enterFranz(_ context.Context, b *bench, c *cluster) (measure, error) {
+	return func(ctx context.Context, topic, _ string) (sample, error) {
+		return runPeer(b.child(ctx, franzChild, strings.Join(c.kafka.Brokers(), ","), topic))
+	}, nil
 }
 
 // peerReport is the last line that a peer prints. A peer times itself, so as

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -16,8 +17,9 @@ import (
 const franzChild = "franz-go-child"
 
 // loadWithFranz is the table that people write by hand: a consumer and a map,
-// with nothing on disk. It prints a peerReport.
-func loadWithFranz(ctx context.Context, brokers []string, topic string) error {
+// with nothing on disk. It takes BROKERS TOPIC, and prints a peerReport.
+func loadWithFranz(ctx context.Context, args []string) error {
+	brokers, topic := strings.Split(args[0], ","), args[1]
 	start, startCPU := time.Now(), ownCPU()
 	client, err := kgo.NewClient(kgo.SeedBrokers(brokers...), kgo.ConsumeTopics(topic))
 	if err != nil {

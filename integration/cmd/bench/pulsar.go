@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"net/http"
 	"os"
-	"os/exec"
 	"reflect"
 	"strconv"
 	"time"
@@ -102,33 +101,21 @@ func rawEntries(ctx context.Context, p *broker.Pulsar, t topic) (total int64, er
 //go:embed TableViewPeer.java
 var tableViewSource string
 
-func enterJavaTableView(ctx context.Context, c *cluster, _ string) (entry, error) {
-	if c.pulsar == nil {
-		return entry{}, nil
-	}
+func enterJavaTableView(ctx context.Context, _ *bench, c *cluster) (measure, error) {
 	const class = "TableViewPeer"
 	classPath, err := c.pulsar.ClassPath().Compile(ctx, class, tableViewSource)
 	if err != nil {
 		return nil, err
 	}
-	load := func(ctx context.Context, topic, _ string) (sample, error) {
+	return func(ctx context.Context, topic, _ string) (sample, error) {
 		return runPeer(classPath.Command(ctx, broker.PulsarOpens(), class, c.pulsar.URL(), fullName(topic)))
-	}
-	return entry{coldStart: load, compaction: load}, nil
+	}, nil
 }
 
-func enterGoTableView(_ context.Context, c *cluster, _ string) (entry, error) {
-	if c.pulsar == nil {
-		return entry{}, nil
-	}
-	self, err := os.Executable()
-	if err != nil {
-		return nil, err
-	}
-	load := func(ctx context.Context, topic, _ string) (sample, error) {
-		return runPeer(exec.CommandContext(ctx, self, tableViewChild, c.pulsar.URL(), fullName(topic)))
-	}
-	return entry{coldStart: load, compaction: load}, nil
+func enterGoTableView(_ context.Context, b *bench, c *cluster) (measure, error) {
+	return func(ctx context.Context, topic, _ string) (sample, error) {
+		return runPeer(b.child(ctx, tableViewChild, c.pulsar.URL(), fullName(topic)))
+	}, nil
 }
 
 // tableViewChild is the first argument of the process that runs loadWithTableView.
@@ -140,8 +127,9 @@ type undeclaredBytes struct{ *pulsar.BytesSchema }
 
 func (undeclaredBytes) GetSchemaInfo() *pulsar.SchemaInfo { return nil }
 
-// loadWithTableView prints a peerReport.
-func loadWithTableView(url, topic string) error {
+// loadWithTableView takes URL TOPIC, and prints a peerReport.
+func loadWithTableView(_ context.Context, args []string) error {
+	url, topic := args[0], args[1]
 	start, startCPU := time.Now(), ownCPU()
 	client, err := newPulsarClient(url)
 	if err != nil {

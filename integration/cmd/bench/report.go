@@ -3,58 +3,96 @@ package main
 import (
 	"fmt"
 	"io"
+	"maps"
+	"math"
 	"slices"
+	"strconv"
 	"strings"
 	"text/tabwriter"
 )
 
-// result is one contender's runs of one measurement on one topic.
+// result is all the runs of one trial.
 type result struct {
-	contender string
-	measure   measure
-	samples   []sample
+	name string
+	runs []figures
 }
 
-func (r result) median(of func(sample) float64) float64 {
-	var values []float64
-	for _, s := range r.samples {
-		values = append(values, of(s))
+func (r result) medians() figures {
+	all := map[string][]float64{}
+	for _, run := range r.runs {
+		for name, value := range run {
+			all[name] = append(all[name], value)
+		}
 	}
-	slices.Sort(values)
-	return (values[(len(values)-1)/2] + values[len(values)/2]) / 2
+	medians := figures{}
+	for name, values := range all {
+		slices.Sort(values)
+		medians[name] = (values[(len(values)-1)/2] + values[len(values)/2]) / 2
+	}
+	return medians
 }
 
-var columns = []struct {
-	title, format string
-	of            func(sample) float64
-}{
-	{"time", "%.2f s", func(s sample) float64 { return s.wall.Seconds() }},
-	{"CPU", "%.2f s", func(s sample) float64 { return s.cpu.Seconds() }},
-	{"peak memory", "%.0f MB", func(s sample) float64 { return float64(s.peakBytes) / 1e6 }},
+func (f figures) String() string {
+	var parts []string
+	for _, name := range slices.Sorted(maps.Keys(f)) {
+		parts = append(parts, number(f[name])+" "+name)
+	}
+	return strings.Join(parts, ", ")
 }
 
-// report prints each median with its ratio to ours, if we took part.
+// number prints three digits or more, and no exponent.
+func number(value float64) string {
+	decimals := 0
+	for size := math.Abs(value); size > 0 && size < 100 && decimals < 9; size *= 10 {
+		decimals++
+	}
+	return strconv.FormatFloat(value, 'f', decimals, 64)
+}
+
+// report prints each median, with its ratio to the first result's.
 func report(out io.Writer, title string, results []result) error {
-	base := slices.IndexFunc(results, func(r result) bool { return r.contender == ours })
-	var text strings.Builder
-	fmt.Fprintf(&text, "\n%s\ncontender", title)
-	for _, c := range columns {
-		text.WriteString("\t" + c.title)
+	every := figures{}
+	for _, r := range results {
+		maps.Copy(every, r.medians())
 	}
-	text.WriteString("\ttime of each run\n")
+	columns := slices.Sorted(maps.Keys(every))
+	rows := [][]string{append([]string{"contender"}, columns...)}
 	for i, r := range results {
-		text.WriteString(r.contender)
-		for _, c := range columns {
-			fmt.Fprintf(&text, "\t"+c.format, r.median(c.of))
-			if base >= 0 && i != base {
-				fmt.Fprintf(&text, " (%.2fx)", r.median(c.of)/results[base].median(c.of))
+		row, medians, base := []string{r.name}, r.medians(), results[0].medians()
+		for _, column := range columns {
+			switch value, ok := medians[column]; {
+			case !ok:
+				row = append(row, "")
+			case i == 0 || base[column] == 0:
+				row = append(row, number(value))
+			default:
+				row = append(row, fmt.Sprintf("%s (%.2fx)", number(value), value/base[column]))
 			}
 		}
-		var times []string
-		for _, s := range r.samples {
-			times = append(times, fmt.Sprintf("%.2f", s.wall.Seconds()))
+		rows = append(rows, row)
+	}
+	return printTable(out, title, rows)
+}
+
+func summarize(out io.Writer, verdicts []verdict) error {
+	rows := [][]string{{"what", "tabled", "beside", "theirs", "result", "target", ""}}
+	met := 0
+	for _, v := range verdicts {
+		mark := "MISSED"
+		if v.met {
+			mark = "met"
+			met++
 		}
-		text.WriteString("\t" + strings.Join(times, " ") + "\n")
+		rows = append(rows, []string{v.what, number(v.ours) + " " + v.unit, v.peer, number(v.theirs) + " " + v.unit, v.result, v.target, mark})
+	}
+	return printTable(out, fmt.Sprintf("%d of %d targets met", met, len(verdicts)), rows)
+}
+
+func printTable(out io.Writer, title string, rows [][]string) error {
+	var text strings.Builder
+	text.WriteString("\n" + title + "\n")
+	for _, row := range rows {
+		text.WriteString(strings.Join(row, "\t") + "\n")
 	}
 	table := tabwriter.NewWriter(out, 0, 0, 3, ' ', 0)
 	if _, err := io.WriteString(table, text.String()); err != nil {

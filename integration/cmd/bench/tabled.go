@@ -15,8 +15,8 @@ import (
 
 // enterTabled times the whole process of "tabled count", which exits only when
 // the view is on disk.
-func enterTabled(ctx context.Context, c *cluster, dir string) (entry, error) {
-	binary, err := product.Build(ctx, dir)
+func enterTabled(ctx context.Context, b *bench, c *cluster) (measure, error) {
+	binary, err := b.tabled(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -39,7 +39,7 @@ func enterTabled(ctx context.Context, c *cluster, dir string) (entry, error) {
 		}
 		return s, nil
 	}
-	return entry{coldStart: load, compaction: load}, nil
+	return load, nil
 }
 
 // checkOnDisk fails if the next process had records left to read, as export

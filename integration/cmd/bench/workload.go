@@ -1,37 +1,56 @@
 package main
 
 import (
-	"context"
 	"crypto/sha256"
 	"encoding/binary"
 	"fmt"
 	"iter"
 	"math/rand/v2"
-
-	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kgo"
 )
 
+// standardRecords is the full size of the standard workloads, unique and churn.
+const standardRecords = 2_000_000
+
+// All but churn differ from unique in one respect.
 var workloads = map[string]workload{
-	"unique": {records: 2_000_000, writes: 1, partitions: 8, valueBytes: 100, key: numberedKey},
-	"churn":  {records: 2_000_000, writes: 5, partitions: 8, valueBytes: 100, key: numberedKey},
+	"unique":        {records: standardRecords, writes: 1, partitions: 8, valueBytes: 100, key: numberedKey},
+	"churn":         {records: standardRecords, writes: 5, partitions: 8, valueBytes: 100, key: numberedKey},
+	"zstd":          {records: standardRecords, writes: 1, partitions: 8, valueBytes: 100, key: numberedKey, zstd: true},
+	"unbatched":     {records: standardRecords, writes: 1, partitions: 8, valueBytes: 100, key: numberedKey, unbatched: true},
+	"uuid":          {records: standardRecords, writes: 1, partitions: 8, valueBytes: 100, key: uuidKey},
+	"sequential":    {records: standardRecords, writes: 1, partitions: 8, valueBytes: 100, key: numberedKey, inOrder: true},
+	"2kB-values":    {records: standardRecords / 10, writes: 1, partitions: 8, valueBytes: 2000, key: numberedKey},
+	"one-partition": {records: standardRecords, writes: 1, partitions: 1, valueBytes: 100, key: numberedKey},
+	"small":         {records: standardRecords / 100, writes: 1, partitions: 8, valueBytes: 100, key: numberedKey},
+	"large":         {records: standardRecords * 10, writes: 1, partitions: 8, valueBytes: 100, key: numberedKey},
 }
 
-// workload is the shape of a topic, which is uncompressed and not yet compacted.
+// workload is the shape of a topic, which is not yet compacted.
 type workload struct {
 	records    int
 	writes     int // of each key
 	partitions int
 	valueBytes int
 	key        func(id int) []byte
+	inOrder    bool // keys ascend
+	zstd       bool // on Kafka
+	unbatched  bool // on Kafka, each record is a batch
 }
 
 func numberedKey(id int) []byte { return fmt.Appendf(nil, "user-%015d", id) }
 
-// resized returns w with that many records, unless that is zero.
+// uuidKey returns the text of a random UUID, always the same for an id.
+func uuidKey(id int) []byte {
+	u := sha256.Sum256(binary.BigEndian.AppendUint64(nil, uint64(id)))
+	u[6], u[8] = u[6]&0x0f|0x40, u[8]&0x3f|0x80
+	return fmt.Appendf(nil, "%x-%x-%x-%x-%x", u[:4], u[4:6], u[6:8], u[8:10], u[10:16])
+}
+
+// resized returns w as it is when a standard workload has that many records.
+// Zero means the full size.
 func (w workload) resized(records int) workload {
 	if records > 0 {
-		w.records = records
+		w.records = int(int64(w.records) * int64(records) / standardRecords)
 	}
 	return w
 }
@@ -49,7 +68,7 @@ type write struct {
 }
 
 // all yields the same records at every call: passes over all keys, each pass
-// in a new random order.
+// in a new random order unless they ascend.
 func (w workload) all() iter.Seq[write] {
 	return func(yield func(write) bool) {
 		random := rand.New(rand.NewPCG(1, 2))
@@ -58,7 +77,9 @@ func (w workload) all() iter.Seq[write] {
 			ids[i] = int32(i)
 		}
 		for pass := 1; pass <= w.writes; pass++ {
-			random.Shuffle(len(ids), func(i, j int) { ids[i], ids[j] = ids[j], ids[i] })
+			if !w.inOrder {
+				random.Shuffle(len(ids), func(i, j int) { ids[i], ids[j] = ids[j], ids[i] })
+			}
 			for _, id := range ids {
 				if !yield(write{w.key(int(id)), jsonValue(random, int(id), pass, w.valueBytes), pass == w.writes}) {
 					return
@@ -93,38 +114,3 @@ func (d *digest) add(key, value []byte) {
 }
 
 func (d digest) String() string { return fmt.Sprintf("%d rows with the digest %016x", d.Rows, d.Sum) }
-
-// topic is a workload that is on the broker.
-type topic struct {
-	name     string
-	workload workload
-	contents digest
-}
-
-func fillKafka(ctx context.Context, brokers []string, name string, w workload) (topic, error) {
-	t := topic{name: name, workload: w}
-	client, err := kgo.NewClient(kgo.SeedBrokers(brokers...), kgo.DefaultProduceTopic(name),
-		kgo.ProducerBatchCompression(kgo.NoCompression()))
-	if err != nil {
-		return t, err
-	}
-	defer client.Close()
-	settings := map[string]*string{
-		"cleanup.policy":        new("compact"),
-		"min.compaction.lag.ms": new("604800000"), // every contender must read the same records
-	}
-	if _, err := kadm.NewClient(client).CreateTopic(ctx, int32(w.partitions), 1, settings, name); err != nil {
-		return t, err
-	}
-	outcome := kgo.AbortingFirstErrPromise(client)
-	for r := range w.all() {
-		if err := ctx.Err(); err != nil {
-			return t, err
-		}
-		if r.last {
-			t.contents.add(r.key, r.value)
-		}
-		client.Produce(ctx, &kgo.Record{Key: r.key, Value: r.value}, outcome.Promise())
-	}
-	return t, outcome.Err()
-}

@@ -58,9 +58,18 @@ type Kafka struct {
 	servers map[int]*jvm.Server // nil once stopped
 }
 
-// StartKafka returns a new, empty cluster once all its nodes serve. The
-// context bounds the start alone; call [Kafka.Stop].
-func StartKafka(ctx context.Context, opts KafkaOptions) (*Kafka, error) {
+// AttachKafka returns a node that another process started, with its jars.
+// [Kafka.Stop] leaves that node running.
+func AttachKafka(ctx context.Context, address string) (*Kafka, error) {
+	k, err := newKafka(ctx, KafkaOptions{})
+	if err == nil {
+		k.brokers = []string{address}
+	}
+	return k, err
+}
+
+// newKafka fetches the jars of a cluster that has no nodes yet.
+func newKafka(ctx context.Context, opts KafkaOptions) (*Kafka, error) {
 	k := &Kafka{
 		version: cmp.Or(opts.Version, os.Getenv("TABLED_KAFKA_VERSION"), defaultKafkaVersion),
 		flags:   opts.JVMFlags,
@@ -76,6 +85,16 @@ func StartKafka(ctx context.Context, opts KafkaOptions) (*Kafka, error) {
 		"org.apache.kafka:kafka-streams:" + k.version,
 		"org.apache.logging.log4j:log4j-slf4j-impl:2.25.5",
 	}})
+	if err != nil {
+		return nil, err
+	}
+	return k, nil
+}
+
+// StartKafka returns a new, empty cluster once all its nodes serve. The
+// context bounds the start alone; call [Kafka.Stop].
+func StartKafka(ctx context.Context, opts KafkaOptions) (*Kafka, error) {
+	k, err := newKafka(ctx, opts)
 	if err != nil {
 		return nil, err
 	}

@@ -1,0 +1,28 @@
+package main
+
+import "context"
+
+// suite measures a few related things, and judges them against their targets.
+type suite func(ctx context.Context, b *bench) error
+
+// suites run in this order.
+var suites = []struct {
+	name string
+	run  suite
+}{
+	{"kafka", kafkaSuite},
+	{"variants", variantsSuite},
+	{"pulsar", pulsarSuite},
+	{"pulsar-churn", pulsarChurnSuite},
+}
+
+// extraSuites run only when they are asked for.
+var extraSuites = []string{"pulsar-churn"}
+
+// children are the modes in which the program runs as its own child, by their
+// first argument. See [bench.child].
+var children = map[string]func(ctx context.Context, args []string) error{
+	fillChild:      fillKafkaAsChild,
+	franzChild:     loadWithFranz,
+	tableViewChild: loadWithTableView,
+}
