@@ -12,8 +12,13 @@ var suites = []struct {
 }{
 	{"kafka", kafkaSuite},
 	{"variants", variantsSuite},
+	{"scale", scaleSuite},
 	{"pulsar", pulsarSuite},
 	{"pulsar-churn", pulsarChurnSuite},
+	{"reads", readsSuite},
+	{"live", liveSuite},
+	{"writes", writesSuite},
+	{"daemon", daemonSuite},
 }
 
 // extraSuites run only when they are asked for.
@@ -22,7 +27,17 @@ var extraSuites = []string{"pulsar-churn"}
 // children are the modes in which the program runs as its own child, by their
 // first argument. See [bench.child].
 var children = map[string]func(ctx context.Context, args []string) error{
-	fillChild:      fillKafkaAsChild,
-	franzChild:     loadWithFranz,
-	tableViewChild: loadWithTableView,
+	fillChild:       fillKafkaAsChild,
+	franzChild:      loadWithFranz,
+	randomGetChild:  getRandomKeys,
+	hotGetChild:     getHotKeys,
+	manyViewsChild:  holdManyViews,
+	tableViewChild:  loadWithTableView,
+	"live-replica":  runReplica,
+	"live-watch":    listenWithWatch,
+	"live-consume":  listenWithFranz,
+	storedViewChild: digestStoredView,
+	produceChild:    produceAndCheck,
+	serveMapChild:   serveMap,
+	getChild:        getAndCheck,
 }
