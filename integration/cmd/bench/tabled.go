@@ -1,82 +1,81 @@
 package main
 
 import (
-	"bufio"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
+	"path/filepath"
 	"strconv"
+	"strings"
 
 	"github.com/tabled/tabled/integration/internal/product"
+	"github.com/tabled/tabled/log"
+	"github.com/tabled/tabled/log/kafka"
+	"github.com/tabled/tabled/log/pulsar"
+	"github.com/tabled/tabled/table"
 )
 
 // enterTabled times the whole process of "tabled count", which exits only when
 // the view is on disk.
 func enterTabled(ctx context.Context, b *bench, c *cluster) (measure, error) {
-	binary, err := b.tabled(ctx)
-	if err != nil {
+	if _, err := b.tabled(ctx); err != nil {
 		return nil, err
 	}
-	load := func(ctx context.Context, topic, state string) (sample, error) {
-		tabled := func(args ...string) *exec.Cmd {
-			return product.Command(ctx, binary, append([]string{"--log", c.where, "--state", state}, args...)...)
-		}
-		count, s, err := runChild(tabled("count", topic))
+	return func(ctx context.Context, topic, state string) (sample, error) {
+		rows, s, err := b.timeCount(ctx, c, topic, state)
 		if err != nil {
 			return s, err
 		}
-		if err := checkOnDisk(tabled("status", topic, "--json")); err != nil {
+		output, _, err := runChild(b.child(ctx, storedViewChild, c.where, topic, filepath.Join(state, topic)))
+		if err != nil {
 			return s, err
 		}
-		if s.contents, err = digestExport(tabled("export", topic)); err != nil {
-			return s, err
+		if err = json.Unmarshal(output, &s.contents); err == nil && rows != s.contents.Rows {
+			err = fmt.Errorf("count printed %d, and the view has %d rows", rows, s.contents.Rows)
 		}
-		if string(count) != strconv.FormatInt(s.contents.Rows, 10) {
-			return s, fmt.Errorf("count printed %q, and export gave %d rows", count, s.contents.Rows)
-		}
-		return s, nil
-	}
-	return load, nil
+		return s, err
+	}, nil
 }
 
-// checkOnDisk fails if the next process had records left to read, as export
-// would quietly do the work that the timed one left undone.
-func checkOnDisk(status *exec.Cmd) error {
-	output, _, err := runChild(status)
+func (b *bench) timeCount(ctx context.Context, c *cluster, topic, state string) (rows int64, s sample, err error) {
+	output, s, err := runChild(product.Command(ctx, b.binary, "--log", c.where, "--state", state, "count", topic))
+	if err == nil {
+		rows, err = strconv.ParseInt(string(output), 10, 64)
+	}
+	return rows, s, err
+}
+
+// storedViewChild is the first argument of the process that runs digestStoredView.
+const storedViewChild = "stored-view-child"
+
+// digestStoredView takes WHERE TOPIC DIR, and prints a digest. It fails if the
+// view had records left to read, or it would quietly do the work that the timed
+// process left undone.
+func digestStoredView(ctx context.Context, args []string) (err error) {
+	var lg log.Log
+	if brokers, ok := strings.CutPrefix(args[0], "kafka://"); ok {
+		lg, err = kafka.Open(ctx, kafka.Config{Brokers: strings.Split(brokers, ","), Topic: args[1]})
+	} else {
+		url, admin, _ := strings.Cut(args[0], "?admin=")
+		lg, err = pulsar.Open(ctx, pulsar.Config{URL: url, AdminURL: admin, Topic: args[1]})
+	}
 	if err != nil {
 		return err
 	}
-	var s struct {
-		Records *int64 `json:"records"`
-	}
-	if err := json.Unmarshal(output, &s); err != nil {
+	defer func() { err = errors.Join(err, lg.Close()) }()
+	view, err := table.Open(ctx, lg, table.Bytes(), table.Options{Dir: args[2]})
+	if err != nil {
 		return err
 	}
-	if s.Records == nil || *s.Records != 0 {
-		return fmt.Errorf("count did not leave the whole view on disk: %s", output)
+	defer func() { err = errors.Join(err, view.Close()) }()
+	if left := view.Status().Records; left != 0 {
+		return fmt.Errorf("count did not leave the whole view on disk: %d records were left to read", left)
 	}
-	return nil
-}
-
-func digestExport(export *exec.Cmd) (digest, error) {
 	var d digest
-	export.Stderr = os.Stderr
-	output, err := export.StdoutPipe()
-	if err != nil {
-		return d, err
+	if err := view.ForEach(ctx, func(key string, value []byte) error { d.add([]byte(key), value); return nil }); err != nil {
+		return err
 	}
-	if err := export.Start(); err != nil {
-		return d, err
-	}
-	lines := bufio.NewScanner(output)
-	for err == nil && lines.Scan() {
-		var row struct{ Key, Value string }
-		err = json.Unmarshal(lines.Bytes(), &row)
-		d.add([]byte(row.Key), []byte(row.Value))
-	}
-	// Closing the pipe ends an export that was not read to its end.
-	return d, errors.Join(err, lines.Err(), output.Close(), export.Wait())
+	return json.NewEncoder(os.Stdout).Encode(d)
 }
