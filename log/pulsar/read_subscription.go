@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -63,7 +64,8 @@ type subscription struct {
 	reconnects uint // the client reads it at each disconnect
 	seeking    atomic.Bool
 	sought     chan struct{}
-	asking     atomic.Pointer[retryPolicy]
+	asking     atomic.Bool    // for the last message, and the client has yet to call backoff
+	asked      atomic.Bool    // ever, so the subscription is open and never reconnects
 	calls      sync.WaitGroup // that closing the consumer would strand
 	tapped     atomic.Bool
 	closing    sync.Once
@@ -175,18 +177,28 @@ func (s *subscription) backoff() backoff.Policy {
 		close(s.sought)
 		return backoff.NewDefaultBackoffWithInitialBackOff(2 * time.Millisecond)
 	}
-	// If a disconnect takes the request's policy, the request ends up below.
-	if policy := s.asking.Swap(nil); policy != nil {
-		return policy
+	// If a disconnect passes for the request, the request is taken for the disconnect.
+	if !s.asking.Swap(false) {
+		s.lose(errReaderDropped)
 	}
-	s.lose(errReaderDropped)
-	return &retryPolicy{failed: func() {}}
+	return &retryPolicy{exit: s.asked.Load()}
 }
 
-// retryPolicy reports a failure, and puts the retry off for good.
-type retryPolicy struct{ failed func() }
+// retryPolicy puts a retry off for good.
+type retryPolicy struct {
+	// exit means that only a request for the last message can come to retry. The
+	// client would sleep in it until its timeout, even after Close, and has no way
+	// to give up. It runs on a goroutine of ours and holds no lock, so that ends.
+	exit bool
+}
 
-func (p *retryPolicy) Next() time.Duration     { p.failed(); return time.Hour }
+func (p *retryPolicy) Next() time.Duration {
+	if p.exit {
+		runtime.Goexit()
+	}
+	return time.Hour
+}
+
 func (*retryPolicy) IsMaxBackoffReached() bool { return false }
 func (*retryPolicy) Reset()                    {}
 
@@ -342,18 +354,22 @@ func (s *subscription) last(ctx context.Context, done entryID) (log.Offset, erro
 		return log.Offset{}, err
 	}
 	answer := make(chan log.Offset, 1)
-	returned := sync.OnceFunc(s.calls.Done)
-	failed := func() { s.lose(errNoLastEntry); returned() }
 	go func() {
-		defer returned()
+		defer s.calls.Done()
+		answered := false
+		defer func() { // also where retryPolicy ends the goroutine
+			if !answered {
+				s.lose(errNoLastEntry)
+			}
+		}()
 		if done != noEntry {
 			_ = s.consumer.AckIDCumulative(done.messageID()) // nothing depends on it
 		}
-		s.asking.Store(&retryPolicy{failed})
+		s.asked.Store(true)
+		s.asking.Store(true)
 		ids, err := s.consumer.GetLastMessageIDs()
-		switch {
-		case err != nil || len(ids) != 1:
-			failed()
+		switch answered = err == nil && len(ids) == 1; {
+		case !answered:
 		case ids[0].LedgerID() < 0 || ids[0].EntryID() < 0:
 			answer <- log.Offset{}
 		default:
