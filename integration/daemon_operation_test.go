@@ -68,7 +68,7 @@ func TestDaemonOwnsItsDirectoryAndStopsCleanly(t *testing.T) {
 
 func TestDaemonMetrics(t *testing.T) {
 	t.Parallel()
-	c := callerOf(t, startDaemon(t, "users"), nil)
+	c := callerOf(t, startDaemon(t, "--index", "city", "users"), nil)
 	c.await("/readyz", "")
 	if err := c.readOwnWrite("users", "private-key", "1"); err != nil {
 		t.Fatal(err)

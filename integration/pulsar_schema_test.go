@@ -208,7 +208,7 @@ func TestPulsarSchemasOfJavaProducers(t *testing.T) {
 		t.Run(spec, func(t *testing.T) {
 			t.Parallel()
 			r := *shared
-			r.t = t
+			r.t, r.ctx = t, patientContext(t) // the wait for a turn does not count
 			r.wantVersions("a@0 b@0 c@0 b@1 c@1 d@1")
 			wantDecoded(r.ctx, t, r.decoded(""), typedUsers...)
 			r.trim()
