@@ -152,6 +152,51 @@ func TestModel(t *testing.T) {
 	}
 }
 
+func TestFarOffsetsTakeAnotherPassAndNoMemory(t *testing.T) {
+	store := memoryStore{old: map[int64]*batches{}}
+	var segments []Segment
+	for _, base := range []int64{1 << 40, 1 << 50, 1 << 60} {
+		records := []log.Record{{Key: []byte("a"), Offset: log.OffsetAt(base)}, {Key: []byte("a"), Offset: log.OffsetAt(base + 1)}}
+		data, err := batch.Rewrite(nil, batch.Header{BaseOffset: base, LastOffsetDelta: 1}, records, time.Time{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		segments, store.old[base] = append(segments, Segment{base, base + 2, int64(len(data))}), &batches{data}
+	}
+	var done Progress
+	for Due(segments, done, 0) {
+		var err error
+		store.created = map[int64]*batches{}
+		if segments, done, err = Pass(t.Context(), &store, segments, done, Options{}); err != nil {
+			t.Fatal(err)
+		}
+		maps.Copy(store.old, store.created)
+	}
+	if len(segments) != 1 || done.Superseded != 1<<60+2 {
+		t.Fatalf("left %v after %+v", segments, done)
+	}
+	if h, err := batch.Verify((*store.old[1<<60])[0]); err != nil || h.Count != 1 {
+		t.Errorf("left the batch %+v, %v", h, err)
+	}
+}
+
+func TestOffsetSet(t *testing.T) {
+	const base = 1000
+	s, want := offsetSet{base: base}, map[int64]bool{}
+	for _, offset := range []int64{base, base + 62, base + 63, base + 64, base + 65, base + 700} {
+		s.add(offset)
+		want[offset] = true
+	}
+	for offset := range int64(3 * base) {
+		if s.has(offset) != want[offset] {
+			t.Errorf("has(%d) = %v", offset, !want[offset])
+		}
+		if all := want[offset] && want[offset+1] && want[offset+2]; s.hasAll(offset, offset+3) != all {
+			t.Errorf("hasAll(%d, %d) = %v", offset, offset+3, !all)
+		}
+	}
+}
+
 func TestDue(t *testing.T) {
 	segments := []Segment{{0, 10, 600}, {10, 20, 400}}
 	for _, c := range []struct {

@@ -59,12 +59,14 @@ func (x *index) latest(key []byte) int64 {
 	return -1
 }
 
-func (x *index) set(key []byte, offset int64) {
+// set returns the offset that key had before, or -1.
+func (x *index) set(key []byte, offset int64) int64 {
 	hash := x.hash(key)
 	s, entry := x.find(key, hash)
 	if entry != nil {
+		previous := int64(binary.LittleEndian.Uint64(entry))
 		binary.LittleEndian.PutUint64(entry, uint64(offset))
-		return
+		return previous
 	}
 	size, last := entryHeader+len(key), len(x.chunks)-1
 	if last < 0 || len(x.chunks[last])+size > chunkBytes {
@@ -80,6 +82,7 @@ func (x *index) set(key []byte, offset int64) {
 	if x.keys++; x.keys > len(x.slots)/4*3 {
 		x.grow()
 	}
+	return -1
 }
 
 func (x *index) grow() {

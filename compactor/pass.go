@@ -22,10 +22,14 @@ type Store interface {
 	Create(base int64) (io.WriteCloser, error)
 }
 
+// DefaultMemoryBytes is the default of [Options.MemoryBytes].
+const DefaultMemoryBytes = 64 << 20
+
 // Options tune a [Pass]. The zero value works.
 type Options struct {
-	// MemoryBytes bounds the index of keys, give or take the keys of one
-	// batch. Zero means 64 MiB, and at most 1 GiB is used.
+	// MemoryBytes bounds what a pass learns of keys and offsets, give or take
+	// those of one batch. Zero means [DefaultMemoryBytes], and at most 1 GiB is
+	// used.
 	MemoryBytes int
 	// SegmentBytes is the size at which a new segment ends. Old ones of under
 	// half that size are merged. Zero means 32 MiB.
@@ -44,8 +48,11 @@ var errEnough = errors.New("enough")
 // tombstone survives until its batch's delete horizon, if it has one.
 // Transactional batches are [log.ErrFormat].
 func Pass(ctx context.Context, store Store, segments []Segment, done Progress, opts Options) ([]Segment, Progress, error) {
-	p := pass{store: store, done: done, now: time.Now(), index: newIndex(), segmentBytes: cmp.Or(opts.SegmentBytes, 32<<20)}
-	if err := p.learn(ctx, segments, min(cmp.Or(opts.MemoryBytes, 64<<20), 1<<30)); err != nil {
+	p := pass{
+		store: store, done: done, now: time.Now(), segmentBytes: cmp.Or(opts.SegmentBytes, 32<<20),
+		index: newIndex(), replaced: offsetSet{base: unplaced},
+	}
+	if err := p.learn(ctx, segments, min(cmp.Or(opts.MemoryBytes, DefaultMemoryBytes), 1<<30)); err != nil {
 		return nil, done, err
 	}
 	if err := errors.Join(p.rewrite(ctx, segments), p.finishSegment()); err != nil {
@@ -59,6 +66,7 @@ type pass struct {
 	now          time.Time
 	segmentBytes int64
 	index        *index
+	replaced     offsetSet // of the records that were indexed, those that lost their entry
 	done         Progress
 	decoder      batch.Decoder
 	encoded      []byte
@@ -80,14 +88,13 @@ func (p *pass) learn(ctx context.Context, segments []Segment, memory int) error 
 			if h.Transactional() || h.Control() {
 				return fmt.Errorf("%w: the batch at offset %d is transactional, and cannot be compacted here", log.ErrFormat, h.BaseOffset)
 			}
-			for i := range records {
-				if r := &records[i]; r.Key != nil {
-					p.index.set(r.Key, r.Offset.Int64())
-				}
-			}
-			if p.done.Cleaned = h.NextOffset(); p.index.size() >= memory {
+			if p.replaced.base == unplaced {
+				p.replaced.base = h.BaseOffset
+			} else if int64(p.index.size())+p.replaced.sizeTo(h.NextOffset()) >= int64(memory) {
 				return errEnough
 			}
+			p.learnRecords(records)
+			p.done.Cleaned = h.NextOffset()
 			return nil
 		})
 		if errors.Is(err, errEnough) {
@@ -100,8 +107,25 @@ func (p *pass) learn(ctx context.Context, segments []Segment, memory int) error 
 	return nil
 }
 
+func (p *pass) learnRecords(records []log.Record) {
+	for i := range records {
+		r := &records[i]
+		if r.Key == nil {
+			continue
+		}
+		offset := r.Offset.Int64()
+		if previous := p.index.set(r.Key, offset); previous >= 0 {
+			p.replaced.add(previous)
+			p.done.Superseded = max(p.done.Superseded, offset+1)
+		}
+	}
+}
+
 func (p *pass) rewrite(ctx context.Context, segments []Segment) error {
 	for i, s := range segments {
+		if p.replaced.hasAll(s.Base, s.Next) {
+			continue
+		}
 		alone := p.out == nil && i == len(segments)-1
 		stays := s.Base >= p.done.Cleaned
 		var err error
@@ -149,20 +173,37 @@ func (p *pass) survivors(data []byte) (batch.Header, []log.Record, error) {
 	kept := records[:0]
 	for i := range records {
 		r := &records[i]
-		latest := p.index.latest(r.Key)
-		switch judge(r, latest, horizon, p.now) {
-		case keep:
-			kept = append(kept, *r)
-		case supersede:
-			p.done.Superseded = max(p.done.Superseded, latest+1)
-		case purge:
+		switch {
+		case p.superseded(r):
+		case expired(r, horizon, p.now):
 			p.done.Purged = max(p.done.Purged, r.Offset.Int64()+1)
+		default:
+			kept = append(kept, *r)
 		}
 	}
 	return h, kept, nil
 }
 
+// superseded reports whether the pass has seen a later record of r's key. Only
+// a record that an earlier pass cleaned needs a look at the index.
+func (p *pass) superseded(r *log.Record) bool {
+	if offset := r.Offset.Int64(); offset >= p.replaced.base {
+		return p.replaced.has(offset)
+	}
+	if r.Key == nil {
+		return false
+	}
+	latest := p.index.latest(r.Key)
+	p.done.Superseded = max(p.done.Superseded, latest+1)
+	return latest >= 0
+}
+
 func (p *pass) copySurvivors(data []byte) error {
+	if h, err := batch.ParseHeader(data); err == nil && p.replaced.hasAll(h.BaseOffset, h.NextOffset()) {
+		// Nothing is dropped on the word of a damaged header.
+		_, err := batch.Verify(data)
+		return err
+	}
 	h, kept, err := p.survivors(data)
 	if err != nil || len(kept) == 0 {
 		return err

@@ -44,24 +44,8 @@ func Due(segments []Segment, done Progress, ratio float64) bool {
 	return dirty > 0 && float64(dirty) >= ratio*float64(total)
 }
 
-type verdict int
-
-const (
-	keep verdict = iota
-	supersede
-	purge
-)
-
-// judge decides the fate of a record. latest is the last known offset of its
-// key, and horizon is its batch's delete horizon, or zero.
-func judge(r *log.Record, latest int64, horizon, now time.Time) verdict {
-	switch {
-	case r.Key == nil:
-		return keep
-	case latest > r.Offset.Int64():
-		return supersede
-	case r.Value == nil && !horizon.IsZero() && !now.Before(horizon):
-		return purge
-	}
-	return keep
+// expired reports whether r is a tombstone that may go. horizon is its batch's
+// delete horizon, or zero.
+func expired(r *log.Record, horizon, now time.Time) bool {
+	return r.Key != nil && r.Value == nil && !horizon.IsZero() && !now.Before(horizon)
 }

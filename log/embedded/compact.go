@@ -11,6 +11,9 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
+
 	"github.com/tabled/tabled/compactor"
 	"github.com/tabled/tabled/internal/disk"
 	"github.com/tabled/tabled/log"
@@ -20,6 +23,10 @@ import (
 // was just opened, or tries again after a failure.
 const compactionInterval = 15 * time.Second
 
+// sideBySide is the most partitions that [Log.Compact] works on at once. Even on
+// one core that pays, since one partition's syncs overlap with another's work.
+const sideBySide = 4
+
 // Compact implements [log.Compacter]. Reads and appends go on meanwhile. An
 // error or a crash loses nothing, and leaves each partition as it was after a
 // whole pass of the compactor.
@@ -27,10 +34,8 @@ func (l *Log) Compact(ctx context.Context) error {
 	if err := l.usable(ctx); err != nil {
 		return err
 	}
-	for _, p := range l.partitions {
-		if err := p.compact(ctx, true); err != nil {
-			return fmt.Errorf("compact %q: %w", l.info.Name, err)
-		}
+	if err := l.compact(ctx, l.partitions, true); err != nil {
+		return fmt.Errorf("compact %q: %w", l.info.Name, err)
 	}
 	return nil
 }
@@ -45,22 +50,52 @@ func (l *Log) compactWhenDue() {
 		case <-l.rolled:
 		case <-ticker.C:
 		}
+		// One at a time, which leaves the other cores to reads and appends.
 		for _, p := range l.partitions {
-			if err := p.compact(l.life, false); err != nil && l.life.Err() == nil {
+			if err := l.compact(l.life, []*partition{p}, false); err != nil && l.life.Err() == nil {
 				l.cfg.Logger.Error("compaction failed, and will be tried again", "dir", p.dir, "error", err)
 			}
 		}
 	}
 }
 
-// compact cleans all that is written if forced, and else the closed segments
-// if they are due.
-func (p *partition) compact(ctx context.Context, forced bool) (err error) {
-	l := p.log
+// compact cleans all that is written to the partitions if forced, and else
+// their closed segments if they are due. One that fails stops no other.
+func (l *Log) compact(ctx context.Context, partitions []*partition, forced bool) error {
 	if err := l.acquire(ctx, l.compacting); err != nil {
 		return err
 	}
 	defer func() { <-l.compacting }()
+	workers := min(len(partitions), sideBySide)
+	memory := budget{l.cfg.CompactionMemoryBytes, workers, semaphore.NewWeighted(int64(workers))}
+	var group errgroup.Group
+	group.SetLimit(workers)
+	for _, p := range partitions {
+		group.Go(func() error { return p.compact(ctx, forced, memory) })
+	}
+	return group.Wait()
+}
+
+// budget divides the compactor's memory into equal shares.
+type budget struct {
+	bytes, shares int
+	free          *semaphore.Weighted
+}
+
+// lend waits for some shares, and calls fn with their size.
+func (b budget) lend(ctx context.Context, shares int, fn func(bytes int) error) error {
+	if err := b.free.Acquire(ctx, int64(shares)); err != nil {
+		return err
+	}
+	defer b.free.Release(int64(shares))
+	return fn(max(1, b.bytes/b.shares*shares))
+}
+
+func (p *partition) compact(ctx context.Context, forced bool, memory budget) (err error) {
+	l := p.log
+	if err := l.usable(ctx); err != nil {
+		return err
+	}
 	if forced {
 		if err := p.roll(); err != nil {
 			return err
@@ -72,8 +107,10 @@ func (p *partition) compact(ctx context.Context, forced bool) (err error) {
 	}
 	start, end := time.Now(), m.Closed[len(m.Closed)-1].Next
 	defer func() { l.compactions.add(start, err) }()
-	for passes := 1; ; passes++ {
-		if err := p.runPass(ctx, m); err != nil {
+	// Each pass reads again what the earlier ones cleaned, so a partition that
+	// outgrows one share takes them all.
+	for passes, shares := 1, 1; ; passes, shares = passes+1, memory.shares {
+		if err := memory.lend(ctx, shares, func(bytes int) error { return p.runPass(ctx, m, bytes) }); err != nil {
 			return err
 		}
 		if m = p.snapshot(); m.Cleaned >= end {
@@ -91,12 +128,12 @@ func describe(segments []segment) []compactor.Segment {
 	return described
 }
 
-func (p *partition) runPass(ctx context.Context, m manifest) error {
+func (p *partition) runPass(ctx context.Context, m manifest, memoryBytes int) error {
 	store := &passStore{p: p, pass: newID(), old: map[int64]segment{}, created: map[int64]bool{}}
 	for _, s := range m.Closed {
 		store.old[s.Base] = s
 	}
-	opts := compactor.Options{MemoryBytes: p.log.cfg.CompactionMemoryBytes, SegmentBytes: p.log.cfg.SegmentBytes}
+	opts := compactor.Options{MemoryBytes: memoryBytes, SegmentBytes: p.log.cfg.SegmentBytes}
 	result, done, err := compactor.Pass(ctx, store, describe(m.Closed), m.progress(), opts)
 	if err == nil && len(store.created) > 0 {
 		err = p.log.fs.SyncDir(p.dir)

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/tabled/tabled/compactor"
 	"github.com/tabled/tabled/log"
 )
 
@@ -42,8 +43,8 @@ type Config struct {
 	DirtyRatio float64
 	// ManualCompaction leaves compaction to [Log.Compact] alone.
 	ManualCompaction bool
-	// CompactionMemoryBytes bounds the compactor's index of keys. More keys
-	// take more passes. Zero means 64 MiB.
+	// CompactionMemoryBytes bounds the compactor's indexes of keys, for all
+	// partitions together. More keys take more passes. Zero means 64 MiB.
 	CompactionMemoryBytes int
 
 	// Logger hears of recovery and compaction. Nil discards.
@@ -69,6 +70,7 @@ func (c Config) withDefaults() (Config, error) {
 	c.TombstoneRetention = cmp.Or(c.TombstoneRetention, 24*time.Hour)
 	c.SegmentBytes = cmp.Or(c.SegmentBytes, 32<<20)
 	c.DirtyRatio = cmp.Or(c.DirtyRatio, 0.5)
+	c.CompactionMemoryBytes = cmp.Or(c.CompactionMemoryBytes, compactor.DefaultMemoryBytes)
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
 	return c, nil
 }
