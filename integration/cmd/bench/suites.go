@@ -13,6 +13,7 @@ var suites = []struct {
 	{"kafka", kafkaSuite},
 	{"variants", variantsSuite},
 	{"scale", scaleSuite},
+	{"embedded", embeddedSuite},
 	{"pulsar", pulsarSuite},
 	{"pulsar-churn", pulsarChurnSuite},
 	{"reads", readsSuite},
@@ -27,6 +28,10 @@ var extraSuites = []string{"pulsar-churn"}
 // children are the modes in which the program runs as its own child, by their
 // first argument. See [bench.child].
 var children = map[string]func(ctx context.Context, args []string) error{
+	fillEmbeddedChild:   fillEmbedded,
+	digestEmbeddedChild: printEmbeddedDigest,
+	syncedWritesChild:   writeSynced,
+
 	fillChild:       fillKafkaAsChild,
 	franzChild:      loadWithFranz,
 	randomGetChild:  getRandomKeys,
