@@ -8,7 +8,7 @@ import (
 	"context"
 	"fmt"
 	"iter"
-	"regexp"
+	"strings"
 
 	"github.com/tabled/tabled/internal/doctor"
 	"github.com/tabled/tabled/log"
@@ -102,12 +102,14 @@ type StateWrite struct {
 	IfVersion *int64
 }
 
-var namePattern = regexp.MustCompile(`^[A-Za-z0-9._-]{1,249}$`)
+func barredFromNames(r rune) bool {
+	return (r < 'a' || r > 'z') && (r < 'A' || r > 'Z') && (r < '0' || r > '9') && r != '.' && r != '_' && r != '-'
+}
 
 // CheckName returns why name cannot be a table's, or nil. The rules are
 // Kafka's on every backend, and make a name safe as a directory's.
 func CheckName(name string) error {
-	if !namePattern.MatchString(name) || name == "." || name == ".." {
+	if name == "" || len(name) > 249 || strings.ContainsFunc(name, barredFromNames) || name == "." || name == ".." {
 		return fmt.Errorf("%.80q is not a table name; use 1 to 249 of a-z, A-Z, 0-9, '.', '_' and '-', other than \".\" and \"..\"", name)
 	}
 	return nil

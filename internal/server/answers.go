@@ -7,8 +7,6 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"golang.org/x/sync/semaphore"
-
 	"github.com/tabled/tabled/internal/api"
 	"github.com/tabled/tabled/internal/jsonl"
 )
@@ -17,13 +15,7 @@ import (
 // size is unknown until it is in memory, so this bounds what [Server.hold] cannot
 // yet count. Call done before writing to the client.
 func (s *Server) takeTurn(ctx context.Context, name string) (done func(), err error) {
-	s.load.mu.Lock()
-	turns := s.load.turns[name]
-	if turns == nil {
-		turns = semaphore.NewWeighted(s.limits.turns)
-		s.load.turns[name] = turns
-	}
-	s.load.mu.Unlock()
+	turns := s.load.of(name).turns
 	if err := turns.Acquire(ctx, 1); err != nil {
 		return nil, err
 	}

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"crypto/subtle"
 	"errors"
@@ -8,7 +9,6 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
-	"reflect"
 	"slices"
 	"strings"
 
@@ -20,50 +20,40 @@ const (
 	consoleFiles = "GET /console/"
 )
 
-// guard turns away what a page of another site could make a browser send, and
-// then routes the request.
-func (s *Server) guard(w http.ResponseWriter, r *http.Request) {
-	// Whatever a value holds, no browser may run it, embed it or keep it.
-	header := w.Header()
-	header.Set("X-Content-Type-Options", "nosniff")
-	header.Set("Content-Security-Policy", "default-src 'none'; frame-ancestors 'none'; sandbox")
-	header.Set("Cross-Origin-Resource-Policy", "same-origin")
-	header.Set("Cache-Control", "no-store")
-
-	var err error
-	pattern, redirected := s.match(r)
-	switch pattern {
-	case "GET " + healthPath, "GET " + readyPath: // probes come by any name, and learn no data
-	case consolePage, consoleFiles: // any site may link to it
-		err = s.checkHost(r.Host)
-	default:
-		if err = s.checkHost(r.Host); err == nil {
-			err = checkOrigin(r)
-		}
-		if err == nil && redirected {
-			err = fmt.Errorf("%w; look for a doubled or missing slash, or a dot, in the path; /openapi.json lists the routes", api.ErrNoRoute)
-		} else if err == nil && pattern == "" {
-			err = s.unrouted(w, r)
-		}
-	}
-	if err != nil {
-		writeProblem(w, api.ProblemOf(err))
-		return
-	}
-	s.mux.ServeHTTP(w, r)
+// safetyHeaders are on every answer. Whatever a value holds, no browser may run
+// it, embed it or keep it. Answers share the slices, which have no room to grow.
+var safetyHeaders = [...]struct {
+	name   string
+	values []string
+}{
+	{"X-Content-Type-Options", []string{"nosniff"}},
+	{"Content-Security-Policy", []string{"default-src 'none'; frame-ancestors 'none'; sandbox"}},
+	{"Cross-Origin-Resource-Policy", []string{"same-origin"}},
+	{"Cache-Control", []string{"no-store"}},
 }
 
-// redirectType is the only sign that the mux gives of a redirect.
-var redirectType = reflect.TypeOf(http.RedirectHandler("/", http.StatusTemporaryRedirect))
-
-// match returns the pattern that serves a request. There is none if the mux
-// would redirect it, since the tidied path may name another key.
-func (s *Server) match(r *http.Request) (pattern string, redirected bool) {
-	handler, pattern := s.mux.Handler(r)
-	if reflect.TypeOf(handler) == redirectType {
-		return "", true
+// guard turns away what a page of another site could make a browser send, and
+// what has no handler.
+func (s *Server) guard(w http.ResponseWriter, r *http.Request, route *match) error {
+	header := w.Header()
+	for _, h := range safetyHeaders {
+		header[h.name] = h.values
 	}
-	return pattern, false
+	switch route.pattern {
+	case "GET " + healthPath, "GET " + readyPath: // probes come by any name, and learn no data
+		return nil
+	case consolePage, consoleFiles: // any site may link to it
+		return s.checkHost(r.Host)
+	}
+	switch err := cmp.Or(s.checkHost(r.Host), checkOrigin(r)); {
+	case err != nil:
+		return err
+	case route.redirected:
+		return fmt.Errorf("%w; look for a doubled or missing slash, or a dot, in the path; /openapi.json lists the routes", api.ErrNoRoute)
+	case route.handler == nil:
+		return s.unrouted(w, r)
+	}
+	return nil
 }
 
 // checkHost stops a page whose own name was pointed at this address. Such a page
@@ -90,7 +80,10 @@ func checkOrigin(r *http.Request) error {
 		return nil
 	case "":
 		origin := r.Header.Get("Origin")
-		if parsed, err := url.Parse(origin); origin == "" || err == nil && strings.EqualFold(parsed.Host, r.Host) {
+		if origin == "" {
+			return nil
+		}
+		if parsed, err := url.Parse(origin); err == nil && strings.EqualFold(parsed.Host, r.Host) {
 			return nil
 		}
 	}
@@ -101,7 +94,7 @@ func (s *Server) unrouted(w http.ResponseWriter, r *http.Request) error {
 	var allowed []string
 	probe := *r
 	for _, probe.Method = range []string{http.MethodGet, http.MethodPut, http.MethodPost, http.MethodPatch, http.MethodDelete} {
-		if pattern, _ := s.match(&probe); pattern != "" {
+		if s.routes.find(&probe).handler != nil {
 			allowed = append(allowed, probe.Method)
 		}
 	}
@@ -121,10 +114,9 @@ func (s *Server) authorize(r *http.Request, need access) error {
 	}
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	token = strings.TrimSpace(token)
-	mayWrite := isAmong(token, s.cfg.WriteTokens)
+	mayWrite := !s.hasTokens() || isAmong(token, s.cfg.WriteTokens)
 	switch {
 	case !s.hasTokens():
-		mayWrite = true
 	case !strings.EqualFold(scheme, "Bearer") || token == "":
 		return fmt.Errorf("%w: the daemon needs a token; send it as \"Authorization: Bearer TOKEN\", or with --token", api.ErrUnauthorized)
 	case !mayWrite && !isAmong(token, s.cfg.ReadTokens):
@@ -169,6 +161,9 @@ func checkConditions(rt route, header http.Header) error {
 // checkQuery refuses a query that would otherwise be read in part. A prefix or
 // an at_least that is dropped gives a wrong answer that looks right.
 func checkQuery(query string) error {
+	if query == "" {
+		return nil
+	}
 	values, err := url.ParseQuery(query)
 	if err != nil {
 		return badRequest(errors.New("the query is malformed; percent-encode its values, ';' and '%' too"))

@@ -94,7 +94,15 @@ func (s *Server) routeKeys() {
 	)
 	inPath := func(rt route) route { rt.path = tablePath + "/keys/{key}"; return rt }
 	inQuery := func(rt route) route { rt.id, rt.path = rt.id+"-by-query", tablePath+"/key"; return rt }
-	handle(s, inPath(get), func(ctx context.Context, in *getInPath) (*huma.StreamResponse, error) {
+	getPath := inPath(get)
+	getPath.shortcut = func(ctx context.Context) (*huma.StreamResponse, error) {
+		r := callOf(ctx).r
+		if r.PathValue("key") == "" {
+			return nil, badRequest(errors.New("path.key: required path parameter is missing"))
+		}
+		return s.getKey(ctx, GetParams{ReadParams: ReadParams{TableParam: TableParam{r.PathValue("table")}}, IfNoneMatch: r.Header.Get("If-None-Match")})
+	}
+	handle(s, getPath, func(ctx context.Context, in *getInPath) (*huma.StreamResponse, error) {
 		return s.getKey(ctx, in.GetParams)
 	})
 	handle(s, inQuery(get), func(ctx context.Context, in *getInQuery) (*huma.StreamResponse, error) {
@@ -128,7 +136,7 @@ func (s *Server) getKey(ctx context.Context, p GetParams) (*huma.StreamResponse,
 	row, found, err := reader.Row(ctx, key)
 	entry, failure := jsonl.EntryOf(row, err)
 	if failure == nil {
-		_, failure = stamp(ctx, reader)
+		failure = s.load.of(p.Table).stamp(ctx, reader)
 	}
 	switch {
 	case failure != nil:
@@ -150,7 +158,7 @@ func (s *Server) getKey(ctx context.Context, p GetParams) (*huma.StreamResponse,
 	if err != nil {
 		return nil, err
 	}
-	c.w.Header().Set("ETag", etag)
+	c.w.Header().Set("Etag", etag)
 	switch {
 	case unchanged:
 		c.w.WriteHeader(http.StatusNotModified)

@@ -1,12 +1,17 @@
 package server
 
 import (
+	"context"
 	"encoding/base64"
+	"maps"
+	"net/http/httptest"
 	"net/url"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/tabled/tabled/internal/api"
+	"github.com/tabled/tabled/internal/catalog"
 	"github.com/tabled/tabled/log"
 )
 
@@ -122,4 +127,64 @@ func TestMalformedRequestsAreRefusedAndChangeNothing(t *testing.T) {
 	d.do("GET /v2", "").fails(404, "no_route", "")
 	d.do("POST /v1/tables/t/keys/a", "").fails(405, "method_not_allowed", "GET or PUT or DELETE")
 	d.do("GET /v1/tables", "", "Accept: text/html").gives(`{"tables":[],"writable":true,"version":""}` + "\n")
+}
+
+func TestAGetWithNoQueryIsAnsweredAsOneWithAQuery(t *testing.T) {
+	t.Parallel()
+	d := start(t, Config{WriteTokens: []string{"secret"}})
+	const token = "Authorization: Bearer secret"
+	d.do("PUT /v1/tables/t/keys/a/../b", "1", token).is(200)
+	etag := d.do("GET /v1/tables/t/keys/a/../b?fresh=true", "", token).gives("1").header.Get("ETag")
+	for _, c := range []struct {
+		line    string
+		status  int
+		headers []string
+	}{
+		{"GET /v1/tables/t/keys/a/../b", 200, []string{token}},
+		{"HEAD /v1/tables/t/keys/a/../b", 200, []string{token}},
+		{"GET /v1/tables/t/keys/a/../b", 304, []string{token, "If-None-Match: " + etag}},
+		{"GET /v1/tables/t/keys/a/../b", 401, nil},
+		{"GET /v1/tables/t/keys/a/../b", 403, []string{token, "Sec-Fetch-Site: cross-site"}},
+		{"GET /v1/tables/t/keys/b", 404, []string{token, "Accept: text/html"}},
+		{"GET /v1/tables/t/keys/", 400, []string{token}},
+		{"GET /v1/tables/u/keys/a", 404, []string{token}},
+		{"GET /v1/tables/a%20b/keys/a", 400, []string{token}},
+	} {
+		short, long := d.do(c.line, "", c.headers...).is(c.status), d.do(c.line+"?metadata=false", "", c.headers...).is(c.status)
+		for _, a := range []answer{short, long} {
+			a.header.Del("Date")
+			if a.header.Get(api.PositionHeader) != "" { // an idle view renews its checkpoints
+				position, err := log.ParsePosition(a.position())
+				check(t, err)
+				a.header.Set(api.PositionHeader, position.LogID()+position.Offset(0).String())
+			}
+		}
+		if short.body != long.body || !maps.EqualFunc(short.header, long.header, slices.Equal) {
+			t.Errorf("%s gives %v %q, and with a query %v %q", c.line, short.header, short.body, long.header, long.body)
+		}
+	}
+}
+
+// placed is a reader that has only a position.
+type placed struct {
+	catalog.Reader
+	position log.Position
+}
+
+func (p placed) Position(context.Context) (log.Position, error) { return p.position, nil }
+
+func TestTheStampFollowsEveryPartOfThePosition(t *testing.T) {
+	t.Parallel()
+	var load tableLoad
+	first := log.Start("a").With(0, log.OffsetAt(1), "x")
+	for _, position := range []log.Position{
+		{}, first, first, first.With(0, log.OffsetAt(2), "x"), first, first.With(0, log.OffsetAt(1), "y"),
+		first, first.With(1, log.OffsetAt(1), "x"), first, log.Start("b").Merge(first),
+	} {
+		c := &call{w: &pacedWriter{ResponseWriter: httptest.NewRecorder()}}
+		check(t, load.stamp(context.WithValue(t.Context(), callKey{}, c), placed{position: position}))
+		if got := c.w.Header().Get(api.PositionHeader); got != position.String() {
+			t.Errorf("the stamp is %s, want %s", got, position)
+		}
+	}
 }

@@ -7,7 +7,9 @@ import (
 	"net/http"
 	"os"
 	"runtime"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -48,15 +50,30 @@ var defaultLimits = limits{
 type load struct {
 	requests, watchers, bodyBytes, answerBytes *semaphore.Weighted
 
-	mu    sync.Mutex
-	turns map[string]*semaphore.Weighted // by table
+	turns  int64    // of each table
+	tables sync.Map // of *tableLoad, by name
+}
+
+// tableLoad is what the reads of one table share.
+type tableLoad struct {
+	turns     *semaphore.Weighted
+	lastStamp atomic.Pointer[printedPosition]
+}
+
+// of takes the name of a table that exists, and keeps it.
+func (l *load) of(name string) *tableLoad {
+	t, ok := l.tables.Load(name)
+	if !ok {
+		t, _ = l.tables.LoadOrStore(strings.Clone(name), &tableLoad{turns: semaphore.NewWeighted(l.turns)})
+	}
+	return t.(*tableLoad)
 }
 
 func newLoad(l limits) *load {
 	return &load{
 		requests: semaphore.NewWeighted(l.requests), watchers: semaphore.NewWeighted(l.watchers),
 		bodyBytes: semaphore.NewWeighted(l.allBodyBytes), answerBytes: semaphore.NewWeighted(l.allAnswerBytes),
-		turns: map[string]*semaphore.Weighted{},
+		turns: l.turns,
 	}
 }
 

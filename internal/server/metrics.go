@@ -1,9 +1,11 @@
 package server
 
 import (
-	"context"
+	"cmp"
 	"net/http"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -42,18 +44,51 @@ func (m *metrics) handler() http.Handler {
 	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError})
 }
 
-// instrument measures the requests to next. A request is labelled with its
-// pattern in mux, and never with its path, which holds keys and has no bound.
-func (m *metrics) instrument(mux *http.ServeMux, next http.Handler) http.Handler {
-	type routeKey struct{}
-	route := promhttp.WithLabelFromCtx("route", func(ctx context.Context) string {
-		pattern, _ := ctx.Value(routeKey{}).(string)
-		return pattern
-	})
-	next = promhttp.InstrumentHandlerInFlight(m.inFlight, promhttp.InstrumentHandlerTimeToWriteHeader(m.latency, next, route))
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		_, pattern := mux.Handler(r)
-		pattern = pattern[strings.IndexByte(pattern, ' ')+1:] // the method has its own label
-		next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), routeKey{}, pattern)))
-	})
+// timedWriter measures the time until the status of one answer.
+type timedWriter struct {
+	http.ResponseWriter
+	metrics       *metrics
+	method, route string
+	start         time.Time
+	observed      bool
 }
+
+// begin counts a request until [timedWriter.end]. It is labelled with its route's
+// pattern, and never with its path, which holds keys and has no bound.
+func (m *metrics) begin(w http.ResponseWriter, method, pattern string) *timedWriter {
+	m.inFlight.Inc()
+	route := pattern[strings.IndexByte(pattern, ' ')+1:] // the method has its own label
+	return &timedWriter{ResponseWriter: w, metrics: m, method: cmp.Or(methodLabels[method], "unknown"), route: route, start: time.Now()}
+}
+
+// methodLabels has a bound, unlike the methods that a client may send.
+var methodLabels = map[string]string{
+	http.MethodGet: "get", http.MethodHead: "head", http.MethodPut: "put", http.MethodPost: "post", http.MethodPatch: "patch",
+	http.MethodDelete: "delete", http.MethodOptions: "options", http.MethodConnect: "connect", http.MethodTrace: "trace",
+}
+
+func (t *timedWriter) end() { t.metrics.inFlight.Dec() }
+
+func (t *timedWriter) observe(status int) {
+	if !t.observed {
+		t.observed = true
+		t.metrics.latency.WithLabelValues(t.route, t.method, strconv.Itoa(status)).Observe(time.Since(t.start).Seconds())
+	}
+}
+
+func (t *timedWriter) WriteHeader(status int) {
+	t.observe(status)
+	t.ResponseWriter.WriteHeader(status)
+}
+
+func (t *timedWriter) Write(data []byte) (int, error) {
+	t.observe(http.StatusOK)
+	return t.ResponseWriter.Write(data)
+}
+
+func (t *timedWriter) FlushError() error {
+	t.observe(http.StatusOK)
+	return http.NewResponseController(t.ResponseWriter).Flush()
+}
+
+func (t *timedWriter) Unwrap() http.ResponseWriter { return t.ResponseWriter }

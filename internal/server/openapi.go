@@ -39,10 +39,10 @@ func init() {
 	}
 }
 
-func newAPI(mux *http.ServeMux, version string) huma.API {
+func newAPI(routes router, version string) huma.API {
 	schemas := huma.NewMapRegistry("#/components/schemas/", schemaName)
 	schemas.RegisterTypeAlias(reflect.TypeFor[api.Nullable](), reflect.TypeFor[*string]())
-	return humago.New(greedyMux{mux}, huma.Config{
+	return humago.New(routes, huma.Config{
 		OpenAPI: &huma.OpenAPI{
 			OpenAPI: "3.1.0",
 			Info: &huma.Info{
@@ -71,16 +71,6 @@ func schemaName(t reflect.Type, hint string) string {
 		return "Doctor" + name
 	}
 	return name
-}
-
-// greedyMux lets a key or a component be the whole rest of a path, which OpenAPI
-// has no way to write.
-type greedyMux struct{ *http.ServeMux }
-
-var greedy = strings.NewReplacer("{key}", "{key...}", "{component}", "{component...}")
-
-func (m greedyMux) HandleFunc(pattern string, handler func(http.ResponseWriter, *http.Request)) {
-	m.ServeMux.HandleFunc(greedy.Replace(pattern), handler)
 }
 
 func (rt route) operation() huma.Operation {

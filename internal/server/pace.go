@@ -1,7 +1,6 @@
 package server
 
 import (
-	"context"
 	"net/http"
 	"sync"
 	"time"
@@ -20,11 +19,6 @@ type pacedWriter struct {
 	writing, hurried bool
 	end              time.Time // of all writing, once hurried
 }
-
-// pacedKey finds the writer in a context, since handlers get it wrapped.
-type pacedKey struct{}
-
-func pacedOf(ctx context.Context) *pacedWriter { return ctx.Value(pacedKey{}).(*pacedWriter) }
 
 // pace also starts the clock of the body, which net/http reads from even after
 // a refusal.

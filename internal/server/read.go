@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"fmt"
+	"reflect"
 	"slices"
 	"time"
 
@@ -15,6 +16,13 @@ const (
 	defaultWait = 5 * time.Second
 	maxWait     = time.Minute
 )
+
+// noWait has ended, so a wait under it only looks, and needs no timer.
+var noWait = func() context.Context {
+	ctx, cancel := context.WithCancel(context.Background())
+	cancel()
+	return ctx
+}()
 
 // TableParam names a table. Like every shared set of parameters it is exported
 // only because huma skips an embedded struct that is not.
@@ -50,6 +58,9 @@ func (s *Server) reader(ctx context.Context, p ReadParams) (catalog.Reader, erro
 	reader, err := s.open(ctx, p.Table)
 	if err != nil {
 		return nil, err
+	}
+	if !p.Fresh && atLeast.IsZero() && reader.Ready(noWait) == nil {
+		return reader, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
@@ -98,4 +109,25 @@ func stamp(ctx context.Context, reader catalog.Reader) (log.Position, error) {
 		setPosition(ctx, position)
 	}
 	return position, err
+}
+
+type printedPosition struct {
+	position log.Position
+	header   []string
+}
+
+// stamp is [stamp] for reads of one row, where printing the position would cost
+// as much as the row. It prints again only when the position has changed at all.
+func (t *tableLoad) stamp(ctx context.Context, reader catalog.Reader) error {
+	position, err := reader.Position(ctx)
+	if err != nil {
+		return err
+	}
+	last := t.lastStamp.Load()
+	if last == nil || !reflect.DeepEqual(&last.position, &position) {
+		last = &printedPosition{position, []string{position.String()}}
+		t.lastStamp.Store(last)
+	}
+	callOf(ctx).w.Header()[api.PositionHeader] = last.header
+	return nil
 }

@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/url"
-	"strings"
 
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
@@ -38,14 +36,23 @@ type route struct {
 	// takes and gives describe the bodies that the handler reads or writes itself.
 	takes *huma.RequestBody
 	gives map[string]*huma.MediaType
+	// shortcut, unless nil, stands in for the handler when a request has no query.
+	// It comes after the same guard and limits, and saves huma's parsing.
+	shortcut func(context.Context) (*huma.StreamResponse, error)
 }
 
 // call is one request, as handlers find it in their context.
 type call struct {
-	w    http.ResponseWriter
+	w    *pacedWriter
 	r    *http.Request
 	body []byte
 	held int64 // of the limit on all answers
+}
+
+// offerBody gives huma the body that was read.
+func (c *call) offerBody() {
+	c.r.Header.Set("Content-Type", jsonType) // curl -d calls every body a form
+	c.r.Body = io.NopCloser(bytes.NewReader(c.body))
 }
 
 type callKey struct{}
@@ -65,7 +72,17 @@ func handle[In, Out any](s *Server, rt route, handler func(context.Context, *In)
 	op := rt.operation()
 	op.Middlewares = huma.Middlewares{func(ctx huma.Context, next func(huma.Context)) {
 		r, w := humago.Unwrap(ctx)
-		if err := s.admit(rt, w, r, func(admitted context.Context) { next(huma.WithContext(ctx, admitted)) }); err != nil {
+		serve := func(admitted context.Context) {
+			if rt.shortcut == nil || r.URL.RawQuery != "" {
+				callOf(admitted).offerBody()
+				next(huma.WithContext(ctx, admitted))
+			} else if out, err := rt.shortcut(admitted); err != nil {
+				writeProblem(w, s.problem(admitted, err))
+			} else {
+				out.Body(ctx)
+			}
+		}
+		if err := s.admit(rt, w.(*pacedWriter), r, serve); err != nil {
 			writeProblem(w, api.ProblemOf(err))
 		}
 	}}
@@ -81,7 +98,7 @@ func handle[In, Out any](s *Server, rt route, handler func(context.Context, *In)
 }
 
 // admit calls serve if the request is allowed and within the limits.
-func (s *Server) admit(rt route, w http.ResponseWriter, r *http.Request, serve func(context.Context)) error {
+func (s *Server) admit(rt route, w *pacedWriter, r *http.Request, serve func(context.Context)) error {
 	if err := s.authorize(r, rt.access); err != nil {
 		return err
 	}
@@ -110,11 +127,12 @@ func (s *Server) admit(rt route, w http.ResponseWriter, r *http.Request, serve f
 	if c.body, err = s.readBody(w, r); err != nil {
 		return err
 	}
-	defer s.load.bodyBytes.Release(int64(len(c.body)))
-	defer func() { s.load.answerBytes.Release(c.held) }()
-	// curl -d calls every body a form.
-	r.Header.Set("Content-Type", jsonType)
-	r.Body = io.NopCloser(bytes.NewReader(c.body))
+	defer func() {
+		if len(c.body) > 0 || c.held > 0 {
+			s.load.bodyBytes.Release(int64(len(c.body)))
+			s.load.answerBytes.Release(c.held)
+		}
+	}()
 
 	if !rt.long && !rt.watch {
 		var cancel context.CancelFunc
@@ -164,23 +182,4 @@ func writeJSON[T any](w io.Writer, body T) error {
 		_, _ = w.Write(append(text, '\n'))
 	}
 	return err
-}
-
-// withVerbatimName escapes the slashes and dots of the key or the component that
-// ends a path. The mux would otherwise redirect a//b to a/b, which is another key.
-func withVerbatimName(r *http.Request) *http.Request {
-	var name string
-	if parts := strings.SplitN(r.URL.Path, "/", 6); len(parts) == 6 && parts[2] == "tables" && parts[4] == "keys" {
-		name = parts[5]
-	} else if len(parts) >= 5 && parts[2] == "state" {
-		name = strings.Join(parts[4:], "/")
-	}
-	if name == "" {
-		return r
-	}
-	head := url.URL{Path: strings.TrimSuffix(r.URL.Path, name)}
-	verbatim := *r
-	verbatim.URL = new(*r.URL)
-	verbatim.URL.RawPath = head.EscapedPath() + strings.ReplaceAll(url.PathEscape(name), ".", "%2E")
-	return &verbatim
 }

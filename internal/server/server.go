@@ -21,6 +21,7 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
+	"github.com/tabled/tabled/internal/api"
 	"github.com/tabled/tabled/internal/catalog"
 	"github.com/tabled/tabled/internal/server/console"
 	"github.com/tabled/tabled/log"
@@ -57,9 +58,9 @@ type Server struct {
 	logger  *slog.Logger
 	limits  limits
 	load    *load
-	mux     *http.ServeMux
+	metrics *metrics
+	routes  router
 	api     huma.API
-	handler http.Handler
 
 	life    context.Context // ends at Close
 	end     context.CancelCauseFunc
@@ -74,12 +75,12 @@ func New(cfg Config) *Server { return newServer(cfg, defaultLimits) }
 
 func newServer(cfg Config, l limits) *Server {
 	cfg.Tables = slices.Compact(slices.Sorted(slices.Values(cfg.Tables)))
-	s := &Server{cfg: cfg, logger: cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)), limits: l, load: newLoad(l), mux: http.NewServeMux()}
+	s := &Server{cfg: cfg, logger: cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)), limits: l, load: newLoad(l), routes: router{http.NewServeMux()}}
 	s.life, s.end = context.WithCancelCause(context.Background())
-	s.api = newAPI(s.mux, cfg.Version)
+	s.api = newAPI(s.routes, cfg.Version)
+	s.metrics = newMetrics(cfg.Catalog)
 
-	metrics := newMetrics(cfg.Catalog)
-	s.routeHealth(metrics.handler())
+	s.routeHealth(s.metrics.handler())
 	s.routeTables()
 	s.routeKeys()
 	s.routeRows()
@@ -88,9 +89,8 @@ func newServer(cfg Config, l limits) *Server {
 	s.routeWatch()
 	s.routeState()
 	pages := console.Handler()
-	s.mux.Handle(consolePage, pages)
-	s.mux.Handle(consoleFiles, pages)
-	s.handler = metrics.instrument(s.mux, http.HandlerFunc(s.guard))
+	s.routes.HandleFunc(consolePage, pages.ServeHTTP)
+	s.routes.HandleFunc(consoleFiles, pages.ServeHTTP)
 
 	for _, name := range cfg.Tables {
 		s.loaders.Go(func() { s.keepLoaded(name) })
@@ -100,9 +100,18 @@ func newServer(cfg Config, l limits) *Server {
 
 // ServeHTTP implements [http.Handler].
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	paced := pace(w, r, s.limits)
+	r = new(*r) // net/http keeps the original
+	r.URL = withVerbatimName(r.URL)
+	route := s.routes.find(r)
+	timed := s.metrics.begin(w, r.Method, route.pattern)
+	defer timed.end()
+	paced := pace(timed, r, s.limits)
 	defer paced.finish()
-	s.handler.ServeHTTP(paced, withVerbatimName(r.WithContext(context.WithValue(r.Context(), pacedKey{}, paced))))
+	if err := s.guard(paced, r, route); err != nil {
+		writeProblem(paced, api.ProblemOf(err))
+		return
+	}
+	route.handler(paced, r)
 }
 
 // Close ends the watches and turns /readyz false. Other requests run to their

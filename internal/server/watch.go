@@ -36,7 +36,7 @@ func (s *Server) watch(ctx context.Context, in *watchInput) (*huma.StreamRespons
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	paced := pacedOf(ctx)
+	paced := callOf(ctx).w
 	defer context.AfterFunc(s.life, func() { paced.hurry(); cancel(errShutdown) })()
 	reader, err := s.reader(ctx, in.ReadParams)
 	if err == nil {
