@@ -47,7 +47,7 @@ func (b *bench) judgeCompaction(ctx context.Context, workload string) error {
 	original := filepath.Join(b.dir, "embedded-"+workload)
 	defer os.RemoveAll(original)
 	progress("filling an embedded log with %s", workload)
-	if t.contents, err = b.digestFrom(ctx, fillEmbeddedChild, filepath.Join(original, t.name), workload, strconv.Itoa(b.records)); err != nil {
+	if t.contents, err = b.digestFrom(ctx, fillEmbeddedChild, embeddedDir(original, t.name), workload, strconv.Itoa(b.records)); err != nil {
 		return err
 	}
 	onACopy := func(fn func(ctx context.Context, logs, state string) (sample, error)) measure {
@@ -70,7 +70,7 @@ func (b *bench) judgeCompaction(ctx context.Context, workload string) error {
 	compact := onACopy(func(ctx context.Context, logs, state string) (sample, error) {
 		_, s, err := runChild(product.Command(ctx, binary, "--log", logs, "--state", state, "compact", t.name))
 		if err == nil {
-			s.contents, err = b.digestFrom(ctx, digestEmbeddedChild, filepath.Join(logs, t.name))
+			s.contents, err = b.digestFrom(ctx, digestEmbeddedChild, embeddedDir(logs, t.name))
 		}
 		return s, err
 	})
@@ -88,6 +88,9 @@ func (b *bench) judgeCompaction(ctx context.Context, workload string) error {
 	})
 	return nil
 }
+
+// embeddedDir returns where "tabled --log WHERE" keeps a table's log.
+func embeddedDir(where, name string) string { return filepath.Join(where, "logs", name) }
 
 // digestFrom runs a child that prints a digest.
 func (b *bench) digestFrom(ctx context.Context, child string, args ...string) (d digest, err error) {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/tabled/tabled/integration/internal/product"
 	"github.com/tabled/tabled/log"
+	"github.com/tabled/tabled/log/embedded"
 	"github.com/tabled/tabled/log/kafka"
 	"github.com/tabled/tabled/log/pulsar"
 	"github.com/tabled/tabled/table"
@@ -57,6 +58,8 @@ func digestStoredView(ctx context.Context, args []string) (err error) {
 	var lg log.Log
 	if brokers, ok := strings.CutPrefix(args[0], "kafka://"); ok {
 		lg, err = kafka.Open(ctx, kafka.Config{Brokers: strings.Split(brokers, ","), Topic: args[1]})
+	} else if !strings.Contains(args[0], "://") {
+		lg, err = embedded.Open(ctx, embedded.Config{Dir: embeddedDir(args[0], args[1]), MustExist: true})
 	} else {
 		url, admin, _ := strings.Cut(args[0], "?admin=")
 		lg, err = pulsar.Open(ctx, pulsar.Config{URL: url, AdminURL: admin, Topic: args[1]})
