@@ -140,33 +140,30 @@ func (e *engine) readable() (*store.Generation, error) {
 	return c.generation, nil
 }
 
-// onReadable calls fn with the generation that answers plain reads, and again
-// if a rebuild has just replaced that one.
-func onReadable[T any](e *engine, fn func(*store.Generation) (T, error)) (T, error) {
+// lookup returns an empty row with an error.
+func (e *engine) lookup(key string) (*store.Row, error) {
 	for {
 		g, err := e.readable()
 		if err != nil {
-			var zero T
-			return zero, err
+			return new(store.Row), err
 		}
-		if result, err := fn(g); !errors.Is(err, log.ErrClosed) {
-			return result, err
+		row := g.Hot(key)
+		if row == nil {
+			if row, err = g.Row(key); errors.Is(err, log.ErrClosed) {
+				continue // a rebuild has just replaced the generation
+			} else if err != nil {
+				return new(store.Row), err
+			}
 		}
-	}
-}
-
-func (e *engine) lookup(key string) (store.Row, error) {
-	return onReadable(e, func(g *store.Generation) (store.Row, error) {
-		row, err := g.Row(key)
-		if row.Cell == "" && err == nil && e.subset() != nil {
+		if row.Cell == "" && e.subset() != nil {
 			err = e.outside(g.State(), key)
 		}
 		return row, err
-	})
+	}
 }
 
 // cellOf copies a row's cell, so that no codec can reach what readers share.
-func cellOf(row store.Row) cell.Cell {
+func cellOf(row *store.Row) cell.Cell {
 	if row.Cell == "" {
 		return nil
 	}
@@ -174,5 +171,13 @@ func cellOf(row store.Row) cell.Cell {
 }
 
 func (e *engine) snapshot() (*store.Snapshot, error) {
-	return onReadable(e, (*store.Generation).Snapshot)
+	for {
+		g, err := e.readable()
+		if err != nil {
+			return nil, err
+		}
+		if snapshot, err := g.Snapshot(); !errors.Is(err, log.ErrClosed) {
+			return snapshot, err
+		}
+	}
 }

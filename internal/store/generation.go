@@ -24,6 +24,7 @@ type Generation struct {
 	state      atomic.Pointer[State]
 	committing atomic.Bool
 	flushed    atomic.Uint64 // a commit's Seq that is known to be durable
+	unflushed  atomic.Int64  // about how many bytes the memtable has taken
 	hot        *hotRows
 
 	// use is held for reading around each call into Pebble, and never while
@@ -50,6 +51,7 @@ func (s *Store) openGeneration(number int, create bool) (*Generation, error) {
 		return nil, errors.Join(g.Err(), err)
 	}
 	g.db = db
+	openGenerations.Add(1)
 	s.mu.Lock()
 	s.open[g] = true
 	s.mu.Unlock()
@@ -90,31 +92,32 @@ func (g *Generation) State() *State {
 	return g.state.Load()
 }
 
-// Row returns what is under a key in [Rows], from memory if it is read often.
-func (g *Generation) Row(key string) (Row, error) {
-	if hot := g.hot.find(key); hot != nil {
-		return hot.Row, nil
-	}
+// Hot is [Generation.Row] for a key that is read often, and nil for any other.
+func (g *Generation) Hot(key string) *Row { return g.hot.find(key) }
+
+// Row reads what is under a key in [Rows], and may make the key hot.
+func (g *Generation) Row(key string) (*Row, error) {
 	g.use.RLock()
 	defer g.use.RUnlock()
 	if g.db == nil {
-		return Row{}, log.ErrClosed
+		return nil, log.ErrClosed
 	}
 	commits := g.hot.commits.Load()
 	row, err := g.readRow(key)
 	if err != nil {
-		return Row{}, g.translate(err)
+		return nil, g.translate(err)
 	}
 	g.hot.offer(key, row, commits)
 	return row, nil
 }
 
-func (g *Generation) readRow(key string) (row Row, err error) {
+func (g *Generation) readRow(key string) (*Row, error) {
 	// Unlike Get, an iterator can use the filters of the lowest level.
 	it, err := g.db.NewIter(&pebble.IterOptions{UseL6Filters: true})
 	if err != nil {
-		return row, err
+		return nil, err
 	}
+	row := &noRow
 	if it.SeekPrefixGE(Rows.key(make([]byte, 0, 1+len(key)), key)) {
 		row = newRow(it.Value())
 	}
@@ -157,6 +160,7 @@ func (g *Generation) Flush() error {
 	if seq == g.flushed.Load() {
 		return g.Err()
 	}
+	g.unflushed.Store(0)
 	flushed, err := g.db.AsyncFlush()
 	if err != nil {
 		return g.translate(err)
@@ -204,6 +208,7 @@ func (g *Generation) close() (err error) {
 		g.db = nil
 		g.use.Unlock()
 		g.hot.clear()
+		openGenerations.Add(-1)
 		for snapshot := range g.snapshots.Range {
 			err = errors.Join(err, snapshot.(*pebble.Snapshot).Close())
 		}

@@ -16,16 +16,17 @@ const (
 	// hotShare is the part of Options.CacheBytes that goes to hot rows: one in
 	// this many. Pebble's blocks get the rest.
 	hotShare = 4
-	// hotOverhead is what a row costs beyond its key and cell: its hotRow, and its
-	// part of the map and the list.
-	hotOverhead = 256
+	// hotOverhead is what a row costs beyond its key and cell: its hotRow, and the
+	// rounding of small allocations.
+	hotOverhead = 96
+	slotBytes   = 8
 	// minHotRows keeps one large row from displacing many.
 	minHotRows = 16
 	missSlots  = 1 << 13
 )
 
-// Row is what a generation holds under a row's key. Being strings, its parts can
-// be shared by all readers.
+// Row is what a generation holds under a row's key. Readers share it, and must
+// not change it. Its parts are strings, so they are safe to hand on.
 type Row struct {
 	// Cell is empty if there is none.
 	Cell string
@@ -35,9 +36,12 @@ type Row struct {
 	HasValue bool
 }
 
+// noRow stands for every key that has no cell.
+var noRow Row
+
 // newRow copies c.
-func newRow(c cell.Cell) Row {
-	row := Row{Cell: string(c)}
+func newRow(c cell.Cell) *Row {
+	row := &Row{Cell: string(c)}
 	if c.Live() && c.Single() {
 		if value, failed := c.Payload(); !failed {
 			row.Value, row.HasValue = row.Cell[len(c)-len(value):], true
@@ -47,64 +51,74 @@ func newRow(c cell.Cell) Row {
 }
 
 // hotRows keeps the rows that are read again and again, and answers without a
-// lock.
+// lock. A sync.Map would take twice as long.
 //
 // It holds only what Pebble would answer at that moment. A commit removes its
 // keys before it becomes visible, and a row that was read before a commit ended
 // is not added after that commit began.
 type hotRows struct {
 	limit int
-	rows  sync.Map // of *hotRow, by key
+	seed  maphash.Seed
+	slots atomic.Pointer[hotSlots]
 
 	// misses has the hashes of some keys that were lately not found here. Only
 	// such a key is added, so that reads all over a large table add next to none.
-	seed   maphash.Seed
 	misses [missSlots]atomic.Uint32
 
 	// mu is held to add or remove rows, and throughout a commit.
 	mu      sync.Mutex
 	commits atomic.Uint64 // that have ended
-	list    []*hotRow
-	size    int
+	count   int
+	size    int // of the rows
 }
 
 type hotRow struct {
-	Row
+	hash uint64
 	key  string
-	size int
-	at   int // in the list
+	Row
 }
 
-func newHotRows(limit int) *hotRows { return &hotRows{limit: limit, seed: maphash.MakeSeed()} }
+// hotSize allows for allocations being rounded up, by at most a quarter.
+func hotSize(key string, row *Row) int { return (len(key)+len(row.Cell))*5/4 + hotOverhead }
 
-func (h *hotRows) find(key string) *hotRow {
-	found, _ := h.rows.Load(key)
-	row, _ := found.(*hotRow)
-	return row
+func newHotRows(limit int) *hotRows {
+	h := &hotRows{limit: limit, seed: maphash.MakeSeed()}
+	h.clear()
+	return h
+}
+
+// find returns a key's row, or nil.
+func (h *hotRows) find(key string) *Row {
+	if _, row := h.slots.Load().search(maphash.String(h.seed, key), key); row != nil {
+		return &row.Row
+	}
+	return nil
 }
 
 // offer may keep a row. commits is their count from before the row was read.
-func (h *hotRows) offer(key string, row Row, commits uint64) {
-	// Allocations are rounded up by at most a quarter.
-	size := (len(key)+len(row.Cell))*5/4 + hotOverhead
-	if size > h.limit/minHotRows || !h.missedBefore(key) || !h.mu.TryLock() {
+func (h *hotRows) offer(key string, row *Row, commits uint64) {
+	hash, size := maphash.String(h.seed, key), hotSize(key, row)
+	if size > h.limit/minHotRows || !h.missedBefore(hash) || !h.mu.TryLock() {
 		return
 	}
 	defer h.mu.Unlock()
 	if h.commits.Load() != commits || h.find(key) != nil {
 		return
 	}
-	// Evicting at random spares reads all bookkeeping, and a hot row is soon back.
-	for h.size+size > h.limit {
-		h.remove(h.list[rand.IntN(len(h.list))])
+	slots := *h.slots.Load()
+	if 2*h.count >= len(slots) {
+		slots = slots.doubled()
+		h.slots.Store(new(slots))
 	}
-	added := &hotRow{Row: row, key: strings.Clone(key), size: size, at: len(h.list)}
-	h.list, h.size = append(h.list, added), h.size+size
-	h.rows.Store(added.key, added)
+	// Evicting at random spares reads all bookkeeping, and a hot row is soon back.
+	for h.size+size+slotBytes*len(slots) > h.limit {
+		h.remove(rand.Uint64())
+	}
+	slots.add(&hotRow{hash, strings.Clone(key), *row})
+	h.count, h.size = h.count+1, h.size+size
 }
 
-func (h *hotRows) missedBefore(key string) bool {
-	hash := maphash.String(h.seed, key)
+func (h *hotRows) missedBefore(hash uint64) bool {
 	slot, tag := &h.misses[hash%missSlots], uint32(hash>>32)
 	if slot.Load() == tag {
 		return true
@@ -116,12 +130,13 @@ func (h *hotRows) missedBefore(key string) bool {
 	return false
 }
 
-func (h *hotRows) remove(row *hotRow) {
-	h.rows.Delete(row.key)
-	last := len(h.list) - 1
-	h.list[row.at] = h.list[last]
-	h.list[row.at].at, h.list[last] = row.at, nil
-	h.list, h.size = h.list[:last], h.size-row.size
+// remove empties a slot, which may be empty already.
+func (h *hotRows) remove(at uint64) {
+	slots := *h.slots.Load()
+	if row := slots.at(at).Load(); row != nil {
+		slots.vacate(at)
+		h.count, h.size = h.count-1, h.size-hotSize(row.key, &row.Row)
+	}
 }
 
 // commit commits a batch. Every change to a generation that is being read must
@@ -130,7 +145,7 @@ func (h *hotRows) commit(batch *pebble.Batch) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	defer h.commits.Add(1)
-	for changes := batch.Reader(); len(h.list) > 0; {
+	for changes := batch.Reader(); h.count > 0; {
 		_, key, _, ok, err := changes.Next()
 		if err != nil {
 			return err
@@ -138,18 +153,59 @@ func (h *hotRows) commit(batch *pebble.Batch) error {
 			break
 		}
 		if Space(key[0]) == Rows {
-			if row := h.find(string(key[1:])); row != nil {
-				h.remove(row)
-			}
+			at, _ := h.slots.Load().search(maphash.Bytes(h.seed, key[1:]), string(key[1:]))
+			h.remove(at)
 		}
 	}
 	return batch.Commit(pebble.NoSync)
 }
 
-// clear removes all rows, once none can be offered any more.
 func (h *hotRows) clear() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.rows.Clear()
-	h.list, h.size = nil, 0
+	h.slots.Store(new(make(hotSlots, 4)))
+	h.count, h.size = 0, 0
+}
+
+// hotSlots is a hash table with linear probing. Its length is a power of two, and
+// it is at most half full. One goroutine changes it at a time. Others may search
+// it meanwhile, and at worst miss a row that is being moved.
+type hotSlots []atomic.Pointer[hotRow]
+
+func (s hotSlots) at(i uint64) *atomic.Pointer[hotRow] { return &s[i&uint64(len(s)-1)] }
+
+// search returns a key's slot and row, or an empty slot and nil.
+func (s hotSlots) search(hash uint64, key string) (uint64, *hotRow) {
+	for i := hash; ; i++ {
+		if row := s.at(i).Load(); row == nil || row.hash == hash && row.key == key {
+			return i, row
+		}
+	}
+}
+
+func (s hotSlots) add(row *hotRow) {
+	i, _ := s.search(row.hash, row.key)
+	s.at(i).Store(row)
+}
+
+// vacate empties a slot, and moves back the rows that a search would then miss.
+func (s hotSlots) vacate(hole uint64) {
+	mask := uint64(len(s) - 1)
+	for i := hole + 1; s.at(i).Load() != nil; i++ {
+		if row := s.at(i).Load(); (i-row.hash)&mask >= i-hole {
+			s.at(hole).Store(row)
+			hole = i
+		}
+	}
+	s.at(hole).Store(nil)
+}
+
+func (s hotSlots) doubled() hotSlots {
+	larger := make(hotSlots, 2*len(s))
+	for i := range s {
+		if row := s[i].Load(); row != nil {
+			larger.add(row)
+		}
+	}
+	return larger
 }

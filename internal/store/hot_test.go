@@ -40,12 +40,12 @@ func setRow(t *testing.T, g *Generation, key, value string) {
 func heat(t *testing.T, g *Generation, key, want string) {
 	t.Helper()
 	for range hotReads {
-		if row, err := g.Row(key); row.Value != want || err != nil {
-			t.Fatalf("%s is %q, %v; want %q", key, row.Value, err, want)
+		if row, err := g.Row(key); err != nil || row.Value != want {
+			t.Fatalf("%s is %+v, %v; want %q", key, row, err, want)
 		}
 	}
-	if g.hot.find(key) == nil {
-		t.Fatalf("%s did not become hot", key)
+	if row := g.Hot(key); row == nil || row.Value != want {
+		t.Fatalf("%s is hot as %+v, want %q", key, row, want)
 	}
 }
 
@@ -54,7 +54,7 @@ func TestACommitRemovesOnlyItsHotRows(t *testing.T) {
 	setRow(t, g, "a", "1")
 	heat(t, g, "a", "1")
 	heat(t, g, "b", "")
-	if setRow(t, g, "b", "2"); g.hot.find("a") == nil {
+	if setRow(t, g, "b", "2"); g.Hot("a") == nil {
 		t.Error("a commit of b removed a")
 	}
 	heat(t, g, "b", "2")
@@ -65,43 +65,78 @@ func TestARowReadBeforeACommitIsNotKept(t *testing.T) {
 	before := g.hot.commits.Load()
 	setRow(t, g, "a", "new")
 	for range hotReads {
-		g.hot.offer("a", Row{}, before)
+		g.hot.offer("a", &noRow, before)
 	}
-	heat(t, g, "a", "new")
+	if row := g.Hot("a"); row != nil {
+		t.Errorf("a is hot as %+v", row)
+	}
 }
 
 func TestScatteredReadsAreNotKept(t *testing.T) {
 	const reads = 100_000
 	h, random := newHotRows(1<<30), rand.New(rand.NewPCG(1, 2))
 	for range reads {
-		h.offer(strconv.Itoa(random.IntN(2_000_000)), Row{}, 0)
+		h.offer(strconv.Itoa(random.IntN(2_000_000)), &noRow, 0)
 	}
-	if len(h.list) > reads/100 {
-		t.Errorf("%d reads left %d rows", reads, len(h.list))
+	if h.count > reads/100 {
+		t.Errorf("%d reads left %d rows", reads, h.count)
 	}
 }
 
 func TestHotRowsStayWithinTheirLimit(t *testing.T) {
-	const limit = 2 << 20
+	const limit = 512 << 10
 	heap := func() int {
 		var stats runtime.MemStats
 		runtime.GC()
 		runtime.ReadMemStats(&stats)
 		return int(stats.HeapAlloc)
 	}
-	for _, size := range []int{0, 100, 1025, 33 << 10, limit} {
+	for _, size := range []int{0, 100, 1025, 17 << 10, limit} {
 		h := newHotRows(limit)
 		before := heap()
 		for i := range 3 * limit / (size + hotOverhead) {
 			// The key is a small part of a large string, which must not be kept.
-			key, row := (strconv.Itoa(i) + strings.Repeat(" ", 1000))[:8], Row{Cell: strings.Repeat("x", size)}
+			key, row := (strconv.Itoa(i) + strings.Repeat(" ", 1000))[:8], &Row{Cell: strings.Repeat("x", size)}
 			for range 10 {
 				h.offer(key, row, 0)
 			}
 		}
-		if held := heap() - before; held > limit || size < limit && h.size < limit*9/10 {
+		if held := heap() - before; held > limit || size < limit && h.size < limit*3/4 {
 			t.Errorf("rows of %d bytes take %d and count as %d, with a limit of %d", size, held, h.size, limit)
 		}
 		runtime.KeepAlive(h)
+	}
+}
+
+// A row that a search lost would be out of a commit's reach too.
+func TestHotSlotsAgreeWithAMap(t *testing.T) {
+	slots, model, random := make(hotSlots, 32), map[string]bool{}, rand.New(rand.NewPCG(1, 2))
+	for range 20_000 {
+		n := random.Uint64N(16)
+		key, hash := strconv.Itoa(int(n)), n%5-3 // they collide, and wrap around
+		at, row := slots.search(hash, key)
+		if (row != nil) != model[key] {
+			t.Fatalf("%s is %+v, and held: %t", key, row, model[key])
+		}
+		if model[key] = row == nil; model[key] {
+			slots.add(&hotRow{hash: hash, key: key})
+		} else {
+			slots.vacate(at)
+		}
+	}
+}
+
+func TestASmallTableAmongManyKeepsASmallMemtable(t *testing.T) {
+	openGenerations.Add(100)
+	defer openGenerations.Add(-100)
+	g := emptyGeneration(t)
+	for i := range 2000 {
+		setRow(t, g, strconv.Itoa(i%10), strings.Repeat("x", 2000))
+	}
+	if err := g.Flush(); err != nil {
+		t.Fatal(err)
+	}
+	if size := g.db.Metrics().MemTable.Size; size > 512<<10 {
+		t.Errorf("the memtable has %d bytes", size)
 	}
 }
