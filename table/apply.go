@@ -1,6 +1,8 @@
 package table
 
 import (
+	"bytes"
+	"context"
 	"errors"
 	"time"
 
@@ -36,29 +38,34 @@ type rawChange struct {
 
 // apply commits deliveries as one, and tells the watchers.
 func (f *follower) apply(deliveries []*delivery) error {
+	if f.life.Err() != nil {
+		return context.Cause(f.life) // Close need not wait for a backlog
+	}
 	deliveries, overflow := f.release(deliveries)
 	if len(deliveries) == 0 {
 		return overflow
 	}
-	var keys []string
+	n := 0
+	for _, d := range deliveries {
+		n += len(d.updates)
+	}
+	keys := make([]string, 0, n)
 	for _, d := range deliveries {
 		for i := range d.updates {
 			keys = append(keys, d.updates[i].key)
 		}
 	}
 	txn := f.generation.Begin(len(keys))
-	if len(keys) > 0 {
-		if err := txn.Prefetch(store.Rows, keys); err != nil {
-			return err
-		}
+	slots, err := txn.Prefetch(store.Rows, keys)
+	if err != nil {
+		return err
 	}
 	c := &commit{before: f.generation.State(), after: new(store.State)}
 	*c.after = *c.before
 	run, moved := &processorRun{ctx: f.life, txn: txn}, false
 	for _, d := range deliveries {
-		if err := c.add(txn, d); err != nil {
-			return err
-		}
+		c.add(txn, d, slots)
+		slots = slots[len(d.updates):]
 		for _, change := range c.batches[len(c.batches)-1].changes {
 			if err := f.processChange(run, change.key, change.old, change.new, log.EventID{Partition: d.Partition, Offset: change.cause}); err != nil {
 				return err
@@ -88,19 +95,20 @@ func (f *follower) apply(deliveries []*delivery) error {
 	return overflow
 }
 
-// add folds one delivery into the transaction and the commit's state.
-func (c *commit) add(txn *store.Txn, d *delivery) error {
+// add folds one delivery into the transaction and the commit's state. slots
+// start with those of its updates.
+func (c *commit) add(txn *store.Txn, d *delivery, slots []*store.Slot) {
 	batch := appliedBatch{d.Partition, d.Next, d.Checkpoint, d.Exact, make([]rawChange, 0, len(d.updates))}
-	for _, u := range d.updates {
-		old, err := txn.Get(store.Rows, u.key)
-		if err != nil {
-			return err
-		}
-		merged := u.cell
+	var scratch []byte
+	for i, u := range d.updates {
+		old, merged := slots[i].Value(), u.cell
 		if old != nil {
-			merged = cell.Merge(make([]byte, 0, len(u.cell)), old, u.cell)
+			// Nearly always the record simply wins, and needs no copy.
+			if scratch = cell.Merge(scratch[:0], old, u.cell); !bytes.Equal(scratch, u.cell) {
+				merged, scratch = scratch, nil
+			}
 		}
-		txn.Set(store.Rows, u.key, merged)
+		txn.SetSlot(slots[i], merged)
 		c.after.Add(old, -1)
 		c.after.Add(merged, 1)
 		if !cell.SameRow(old, merged) {
@@ -112,7 +120,6 @@ func (c *commit) add(txn *store.Txn, d *delivery) error {
 	c.after.RoutingUnknown = c.after.RoutingUnknown || d.strays
 	d.kinds.addTo(c.after)
 	c.batches, c.size = append(c.batches, batch), c.size+updateOverhead
-	return nil
 }
 
 // stamp writes the follower's marks into a state.

@@ -62,7 +62,7 @@ func (r *runner) follow(ctx context.Context, info log.Info, goal target) error {
 	defer tasks.Wait()
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	in, infos := &inbox{filled: make(chan struct{}, 1)}, make(chan log.Info)
+	in, infos := &inbox{limit: r.opts.inboxBytes(), filled: make(chan struct{}, 1)}, make(chan log.Info)
 	tasks.Go(func() {
 		cancel(r.log.Read(ctx, from, r.subset().of(info), func(b *log.Batch) error {
 			d, err := r.newDelivery(ctx, b, info.Partitions)

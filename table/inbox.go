@@ -8,7 +8,12 @@ import (
 )
 
 // inboxBytes bounds what is read ahead of the commits, and so one commit too.
-const inboxBytes = 4 << 20
+// Only a backlog fills the inbox. Large commits clear that much faster, since
+// their keys share the blocks that hold the old rows. A commit is charged to the
+// cache until it is flushed, and must leave room there for the tables' filters.
+func (o Options) inboxBytes() int {
+	return max(4<<20, min(o.MemoryBudget/8, o.CacheBytes/2, 32<<20))
+}
 
 // A record costs about this much memory beyond its bytes, on its way to a listener.
 const updateOverhead = 128
@@ -58,6 +63,7 @@ func (e *engine) newDelivery(ctx context.Context, b *log.Batch, partitions int) 
 // inbox carries batches from the log's goroutines to the follower, which takes
 // all that have gathered as one commit.
 type inbox struct {
+	limit   int
 	filled  chan struct{}
 	emptied signal
 
@@ -68,7 +74,7 @@ type inbox struct {
 
 func (in *inbox) put(ctx context.Context, d *delivery) error {
 	in.mu.Lock()
-	for in.size >= inboxBytes {
+	for in.size >= in.limit {
 		emptied := in.emptied.next()
 		in.mu.Unlock()
 		select {

@@ -169,7 +169,7 @@ func (c *commit) reindex(txn *store.Txn, indexes []Index) error {
 	if len(keys) == 0 {
 		return nil
 	}
-	if err := txn.Prefetch(store.RowTerms, keys); err != nil {
+	if _, err := txn.Prefetch(store.RowTerms, keys); err != nil {
 		return err
 	}
 	set, before := newIndexSet(indexes), txn.Size()

@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"iter"
@@ -15,63 +16,92 @@ import (
 // nothing that needs releasing.
 type Txn struct {
 	generation *Generation
-	known      map[string]txnValue // by Pebble key
-	key        []byte
+	spaces     []txnSpace // in order
 	size       int
 }
 
-type txnValue struct {
-	value []byte // nil if there is none
+// txnSpace is the keys of one space that a commit has touched. Each has one slot.
+type txnSpace struct {
+	space   Space
+	fetched []Slot // in key order
+	others  map[string]*Slot
+}
+
+// Slot is one key's place in a commit.
+type Slot struct {
+	key   string
+	value []byte
 	dirty bool
 }
 
-// Begin starts a commit of about size keys.
-func (g *Generation) Begin(size int) *Txn {
-	return &Txn{generation: g, known: make(map[string]txnValue, size)}
+// Value is [Txn.Get] without the search.
+func (s *Slot) Value() []byte { return s.value }
+
+// Begin starts a commit.
+func (g *Generation) Begin(int) *Txn { return &Txn{generation: g} }
+
+// in returns a space's share, which is valid until the next call.
+func (t *Txn) in(space Space) *txnSpace {
+	i, found := slices.BinarySearchFunc(t.spaces, space, func(s txnSpace, space Space) int { return cmp.Compare(s.space, space) })
+	if !found {
+		t.spaces = slices.Insert(t.spaces, i, txnSpace{space: space})
+	}
+	return &t.spaces[i]
 }
 
-// Prefetch reads keys in one pass, which is much faster than one by one. It
-// must come before any change in its space, and it reorders keys.
-func (t *Txn) Prefetch(space Space, keys []string) error {
-	slices.Sort(keys)
-	keys = slices.Compact(keys)
-	g := t.generation
-	return g.using(func() error {
-		// Unlike Get, an iterator can use the filters of the lowest level.
-		it, err := g.db.NewIter(&pebble.IterOptions{UseL6Filters: true})
-		if err != nil {
-			return g.translate(err)
+// find returns a key's slot, or nil.
+func (s *txnSpace) find(key string) *Slot {
+	if i, found := slices.BinarySearchFunc(s.fetched, key, func(s Slot, key string) int { return cmp.Compare(s.key, key) }); found {
+		return &s.fetched[i]
+	}
+	return s.others[key]
+}
+
+// changed yields the slots that were set: the fetched ones in key order, and
+// then the others in key order.
+func (s *txnSpace) changed(yield func(*Slot) bool) {
+	for i := range s.fetched {
+		if slot := &s.fetched[i]; slot.dirty && !yield(slot) {
+			return
 		}
-		for _, key := range keys {
-			t.key = space.key(t.key[:0], key)
-			var value []byte
-			if it.SeekPrefixGE(t.key) {
-				value = bytes.Clone(it.Value())
-			}
-			if it.Error() != nil {
-				break
-			}
-			t.known[string(t.key)] = txnValue{value: value}
+	}
+	if len(s.others) == 0 {
+		return
+	}
+	for _, key := range slices.Sorted(maps.Keys(s.others)) {
+		if !yield(s.others[key]) {
+			return
 		}
-		return g.translate(it.Close())
-	})
+	}
 }
 
 // Get returns the value under a key as the commit would leave it, or nil if
 // there is none. The caller may keep it, and must not change it.
 func (t *Txn) Get(space Space, key string) ([]byte, error) {
-	t.key = space.key(t.key[:0], key)
-	if v, ok := t.known[string(t.key)]; ok {
-		return v.value, nil
+	if slot := t.in(space).find(key); slot != nil {
+		return slot.value, nil
 	}
 	return t.generation.Get(space, key)
 }
 
 // Set stores a value, or deletes the key if the value is nil. It keeps value.
 func (t *Txn) Set(space Space, key string, value []byte) {
-	t.key = space.key(t.key[:0], key)
-	t.known[string(t.key)] = txnValue{value, true}
-	t.size += len(t.key) + len(value)
+	s := t.in(space)
+	slot := s.find(key)
+	if slot == nil {
+		if s.others == nil {
+			s.others = map[string]*Slot{}
+		}
+		slot = &Slot{key: key}
+		s.others[key] = slot
+	}
+	t.SetSlot(slot, value)
+}
+
+// SetSlot is [Txn.Set] without the search.
+func (t *Txn) SetSlot(slot *Slot, value []byte) {
+	slot.value, slot.dirty = value, true
+	t.size += 1 + len(slot.key) + len(value)
 }
 
 // Size returns how many bytes have been set.
@@ -113,10 +143,17 @@ func (t *Txn) Scan(ctx context.Context, space Space, b Bounds) iter.Seq2[Entry, 
 
 // changes returns the changed entries within bounds, in the scan's order.
 func (t *Txn) changes(space Space, b Bounds) (changes []Entry) {
-	for key, v := range t.known {
-		if v.dirty && Space(key[0]) == space && key[1:] >= b.From && (b.To == "" || key[1:] < b.To) {
-			changes = append(changes, Entry{[]byte(key[1:]), v.value})
+	s := t.in(space)
+	add := func(slot *Slot) {
+		if slot.dirty && slot.key >= b.From && (b.To == "" || slot.key < b.To) {
+			changes = append(changes, Entry{[]byte(slot.key), slot.value})
 		}
+	}
+	for i := range s.fetched {
+		add(&s.fetched[i])
+	}
+	for _, slot := range s.others {
+		add(slot)
 	}
 	slices.SortFunc(changes, func(x, y Entry) int { return b.compare(x.Key, y.Key) })
 	return changes
@@ -142,11 +179,11 @@ func (t *Txn) Commit(state *State) error {
 		return err
 	}
 	return g.using(func() error {
-		batch := g.db.NewBatch()
+		batch := g.db.NewBatchWithSize(t.batchBytes() + len(encoded))
 		err := errors.Join(t.fill(batch), batch.Set(stateKey, encoded, nil))
 		if err == nil {
 			g.committing.Store(true)
-			if err = g.hot.commit(batch); err == nil {
+			if err = g.commit(batch); err == nil {
 				g.state.Store(state)
 			}
 			g.committing.Store(false)
@@ -155,20 +192,30 @@ func (t *Txn) Commit(state *State) error {
 	})
 }
 
+// batchBytes is about the size of the changes in a batch, which frames each
+// with a kind and two lengths.
+func (t *Txn) batchBytes() int {
+	size := t.size + 64
+	for _, s := range t.spaces {
+		size += 5 * (len(s.fetched) + len(s.others))
+	}
+	return size
+}
+
 // fill writes the changes in key order, which the memtable takes fastest.
 func (t *Txn) fill(batch *pebble.Batch) error {
-	for _, key := range slices.Sorted(maps.Keys(t.known)) {
-		var err error
-		t.key = append(t.key[:0], key...)
-		switch v := t.known[key]; {
-		case !v.dirty:
-		case v.value == nil:
-			err = batch.Delete(t.key, nil)
-		default:
-			err = batch.Set(t.key, v.value, nil)
-		}
-		if err != nil {
-			return err
+	var key []byte
+	for _, s := range t.spaces {
+		for slot := range s.changed {
+			var err error
+			if key = s.space.key(key[:0], slot.key); slot.value == nil {
+				err = batch.Delete(key, nil)
+			} else {
+				err = batch.Set(key, slot.value, nil)
+			}
+			if err != nil {
+				return err
+			}
 		}
 	}
 	return nil

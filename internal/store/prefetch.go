@@ -1,0 +1,94 @@
+package store
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/binary"
+	"runtime"
+	"slices"
+
+	"github.com/cockroachdb/pebble/v2"
+	"golang.org/x/sync/errgroup"
+)
+
+// fetchShare is how many keys one goroutine reads. Shares are small, so that no
+// core waits long for another that has had a compaction to run too.
+const fetchShare = 1024
+
+// Prefetch reads keys in key order, which is much faster than one by one. It
+// returns their slots in the order given; equal keys share one. It must be the
+// commit's first use of its space.
+func (t *Txn) Prefetch(space Space, keys []string) ([]*Slot, error) {
+	if len(keys) == 0 {
+		return nil, nil
+	}
+	fetched, slots := make([]Slot, 0, len(keys)), make([]*Slot, len(keys))
+	for _, r := range rank(keys) {
+		if key := keys[r.index]; len(fetched) == 0 || fetched[len(fetched)-1].key != key {
+			fetched = append(fetched, Slot{key: key})
+		}
+		slots[r.index] = &fetched[len(fetched)-1]
+	}
+	t.in(space).fetched = fetched
+	g := t.generation
+	return slots, g.using(func() error {
+		if len(fetched) <= fetchShare {
+			return g.fetch(space, fetched)
+		}
+		// The caller alone commits, so all of these see the same state.
+		var group errgroup.Group
+		group.SetLimit(runtime.GOMAXPROCS(0))
+		for share := range slices.Chunk(fetched, fetchShare) {
+			group.Go(func() error { return g.fetch(space, share) })
+		}
+		return group.Wait()
+	})
+}
+
+// fetch reads the values of slots that are in key order.
+func (g *Generation) fetch(space Space, slots []Slot) error {
+	// Unlike Get, an iterator can use the filters of the lowest level.
+	it, err := g.db.NewIter(&pebble.IterOptions{UseL6Filters: true})
+	if err != nil {
+		return g.translate(err)
+	}
+	var key []byte
+	for i := 0; i < len(slots) && it.Error() == nil; i++ {
+		if key = space.key(key[:0], slots[i].key); it.SeekPrefixGE(key) {
+			slots[i].value = bytes.Clone(it.Value())
+		}
+	}
+	return g.translate(it.Close())
+}
+
+// ranked is a key's index, with its first bytes after those that all keys share.
+// They decide most comparisons, without a visit to the key.
+type ranked struct {
+	head  uint64
+	index int
+}
+
+// rank returns the indexes of one or more keys, in key order.
+func rank(keys []string) []ranked {
+	shared := keys[0]
+	for _, key := range keys {
+		n := 0
+		for n < min(len(key), len(shared)) && key[n] == shared[n] {
+			n++
+		}
+		shared = shared[:n]
+	}
+	order := make([]ranked, len(keys))
+	for i, key := range keys {
+		var head [8]byte
+		copy(head[:], key[len(shared):])
+		order[i] = ranked{binary.BigEndian.Uint64(head[:]), i}
+	}
+	slices.SortFunc(order, func(a, b ranked) int {
+		if a.head != b.head {
+			return cmp.Compare(a.head, b.head)
+		}
+		return cmp.Compare(keys[a.index], keys[b.index])
+	})
+	return order
+}
