@@ -472,11 +472,26 @@ func (c *faultyConn) Write(data []byte) (int, error) {
 
 func TestKafkaLogRetriesNeitherDoubleNorReorder(t *testing.T) {
 	t.Parallel()
+	t.Run("appended", func(t *testing.T) {
+		checkKafkaRetries(t, func(ctx context.Context, k *kafkaTopic, text string) (log.EventID, error) {
+			return k.Append(ctx, 0, kafkaRecords(text), nil)
+		})
+	})
+	t.Run("staged", func(t *testing.T) {
+		checkKafkaRetries(t, func(ctx context.Context, k *kafkaTopic, text string) (log.EventID, error) {
+			k.Stage(0, kafkaRecords("k=never sent"))
+			return k.Stage(0, kafkaRecords(text))(ctx)
+		})
+	})
+}
+
+func checkKafkaRetries(t *testing.T, store func(context.Context, *kafkaTopic, string) (log.EventID, error)) {
+	t.Parallel()
 	faults := &requestFaults{key: kmsg.Produce, held: make(chan func(), 1)}
 	k := newKafkaTopic(t, sharedKafka(t), log.CreateOptions{}).reopen(func(cfg *kafka.Config) { cfg.Dial = faults.dial })
 	for i, value := range []string{"k=1", "k=2"} {
 		faults.loseResponses.Store(2)
-		id, err := k.Append(t.Context(), 0, kafkaRecords(value), nil)
+		id, err := store(t.Context(), k, value)
 		if err != nil || id.Offset != log.OffsetAt(int64(i)) || faults.loseResponses.Load() != -1 {
 			t.Fatalf("with two responses lost, Append = %v, %v", id, err)
 		}
@@ -487,10 +502,11 @@ func TestKafkaLogRetriesNeitherDoubleNorReorder(t *testing.T) {
 	late := make(chan func(), 1)
 	go func() { late <- <-faults.held; cancel() }()
 	faults.holdNext.Store(true)
-	if _, err := k.Append(ctx, 0, kafkaRecords("k=late"), nil); !errors.Is(err, log.ErrUnknownOutcome) {
+	if _, err := store(ctx, k, "k=late"); !errors.Is(err, log.ErrUnknownOutcome) {
 		t.Fatalf("Append cancelled in flight = %v", err)
 	}
-	k.write("k=3")
+	_, err := store(t.Context(), k, "k=3")
+	k.check(err)
 	(<-late)()
 	at := k.want(log.Position{}, "k=1", "k=2", "k=3")
 
@@ -498,7 +514,7 @@ func TestKafkaLogRetriesNeitherDoubleNorReorder(t *testing.T) {
 	hasty := k.reopen(func(cfg *kafka.Config) { cfg.WriteTimeout = time.Second })
 	hasty.write("k=4")
 	faults.loseResponses.Store(1 << 20)
-	if _, err := hasty.Append(t.Context(), 0, kafkaRecords("k=5"), nil); !errors.Is(err, log.ErrUnknownOutcome) {
+	if _, err := store(t.Context(), hasty, "k=5"); !errors.Is(err, log.ErrUnknownOutcome) {
 		t.Fatalf("Append without any answer = %v", err)
 	}
 	faults.loseResponses.Store(0)

@@ -56,7 +56,11 @@ type pipelineBatch struct {
 	records []log.Record
 	data    []byte // holds the records' bytes
 	size    int    // as the log counts it
+	// staged, unless nil, closes the batch to more records, and gives its append.
+	staged func() stagedAppend
 }
+
+type stagedAppend = func(context.Context) (log.EventID, error)
 
 // Pipeline starts a pipelined write, which ctx bounds as a whole. End it with
 // [Pipeline.Close].
@@ -150,9 +154,10 @@ func (p *Pipeline[V]) queue(key string, record log.Record) error {
 		return err
 	}
 	l, size := &p.lanes[partition], p.info.Size(record)
-	for p.err == nil && l.filling.size > 0 && l.filling.size+size > p.batchBytes {
-		nudge(l.hurry)
-		p.changed.Wait()
+	for p.err == nil && (l.filling.staged != nil || l.filling.size > 0 && l.filling.size+size > p.batchBytes) {
+		if nudge(l.hurry); !p.stage(partition, l) {
+			p.changed.Wait()
+		}
 	}
 	switch {
 	case p.err != nil:
@@ -166,6 +171,22 @@ func (p *Pipeline[V]) queue(key string, record log.Record) error {
 		go p.send(partition, l)
 	}
 	return nil
+}
+
+// stage has a caller that would wait behind a lane's append encode the lane's next
+// batch meanwhile. It reports whether it did, in which case it let go of p.mu.
+func (p *Pipeline[V]) stage(partition int, l *lane) bool {
+	stager, can := p.writer.log.(log.Stager)
+	records := l.filling.records
+	if appending := l.sent+int64(len(records)) < l.queued; !can || !appending || l.filling.staged != nil {
+		return false
+	}
+	staged := sync.OnceValue(func() stagedAppend { return stager.Stage(partition, records) })
+	l.filling.staged = staged
+	p.mu.Unlock()
+	defer p.mu.Lock()
+	staged()
+	return true
 }
 
 // send appends a lane's batches, one at a time, until it has none.
@@ -185,7 +206,7 @@ func (p *Pipeline[V]) send(partition int, l *lane) {
 
 		var after log.Position
 		if err == nil {
-			after, err = p.commit(partition, batch.records)
+			after, err = p.commit(partition, batch)
 		}
 		if err == nil && after.LogID() != p.info.ID {
 			err = fmt.Errorf("%w: %q was deleted and made again meanwhile; write everything again", log.ErrUnknownOutcome, p.info.Name)
@@ -208,8 +229,8 @@ func (p *Pipeline[V]) send(partition int, l *lane) {
 
 // commit stores one batch. A listener's panic fails the pipeline, since no caller
 // could recover from it on this goroutine.
-func (p *Pipeline[V]) commit(partition int, records []log.Record) (after log.Position, err error) {
-	commits := p.writer.newCommits(p.ctx, map[int][]log.Record{partition: records})
+func (p *Pipeline[V]) commit(partition int, batch pipelineBatch) (after log.Position, err error) {
+	commits := p.writer.newCommits(p.ctx, map[int][]log.Record{partition: batch.records})
 	c := &commits[0]
 	defer func() {
 		if cause := recover(); cause != nil && c.Outcome == Pending {
@@ -218,7 +239,14 @@ func (p *Pipeline[V]) commit(partition int, records []log.Record) (after log.Pos
 			err = errors.Join(c.Err, fmt.Errorf("%w: a listener panicked after a commit: %v", log.ErrUnknownOutcome, cause))
 		}
 	}()
-	p.writer.commit(p.ctx, commits, func() { p.writer.append(p.ctx, p.info, c, nil) })
+	p.writer.commit(p.ctx, commits, func() {
+		if batch.staged == nil {
+			p.writer.append(p.ctx, p.info, c, nil)
+			return
+		}
+		id, err := batch.staged()(p.ctx)
+		p.writer.settle(p.ctx, p.info, c, id, err)
+	})
 	return c.Position, c.Err
 }
 

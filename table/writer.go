@@ -139,6 +139,11 @@ func (w *Writer[V]) info(ctx context.Context) (*knownInfo, error) {
 // append stores a commit's batch, and settles the commit.
 func (w *Writer[V]) append(ctx context.Context, info *knownInfo, c *Commit, check log.Check) {
 	id, err := w.log.Append(ctx, c.Partition, c.Records, check)
+	w.settle(ctx, info, c, id, err)
+}
+
+// settle gives a commit the outcome of its append.
+func (w *Writer[V]) settle(ctx context.Context, info *knownInfo, c *Commit, id log.EventID, err error) {
 	// A write before the end that was seen went to a topic that has been made
 	// again. A view of the old one must not take its position as reached.
 	if err == nil && info.end.Covers(id.Position()) {

@@ -3,6 +3,7 @@ package batch
 import (
 	"encoding/binary"
 	"fmt"
+	"hash/crc32"
 	"math"
 	"math/bits"
 	"slices"
@@ -53,6 +54,15 @@ func Append(dst []byte, records []log.Record, opts Options) ([]byte, error) {
 		h.Attributes |= attrControl
 	}
 	return encode(dst, &h, records, false)
+}
+
+// SetProducer makes data, a whole batch, that of an idempotent producer.
+func SetProducer(data []byte, id int64, epoch int16, baseSequence int32) {
+	be := binary.BigEndian
+	be.PutUint64(data[atProducerID:], uint64(id))
+	be.PutUint16(data[atProducerEpoch:], uint16(epoch))
+	be.PutUint32(data[atBaseSequence:], uint32(baseSequence))
+	be.PutUint32(data[atCRC:], crc32.Checksum(data[atAttributes:], castagnoli))
 }
 
 // Rewrite appends to dst what a compactor keeps of the batch h. The result has
@@ -130,16 +140,13 @@ func measure(records []log.Record) (int, error) {
 
 // appendRecords appends the body of a batch, and sets the timestamps in h.
 func appendRecords(dst []byte, h *Header, records []log.Record, ownOffsets bool) []byte {
-	var now time.Time
+	now := time.Now().UnixMilli()
 	latest := int64(math.MinInt64)
 	for i := range records {
 		r := &records[i]
-		stamp := r.Time.UnixMilli()
-		if r.Time.IsZero() && !ownOffsets {
-			if now.IsZero() {
-				now = time.Now()
-			}
-			stamp = now.UnixMilli()
+		stamp := now
+		if ownOffsets || !r.Time.IsZero() {
+			stamp = r.Time.UnixMilli()
 		}
 		if i == 0 && h.Attributes&attrDeleteHorizon == 0 {
 			h.BaseTimestamp = stamp

@@ -106,16 +106,18 @@ func (l *Log) identify(ctx context.Context, n *lane) error {
 // the position that it is given. It has 10 seconds, and runs again if the
 // transaction is lost.
 func (l *Log) Append(ctx context.Context, partition int, records []log.Record, check log.Check) (log.EventID, error) {
-	return l.append(ctx, partition, records, check, l.cfg.Transactions)
+	w := write{log: l, partition: partition, records: records}
+	return w.append(ctx, check, l.cfg.Transactions)
 }
 
-func (l *Log) append(ctx context.Context, partition int, records []log.Record, check log.Check, transactions bool) (log.EventID, error) {
+func (w *write) append(ctx context.Context, check log.Check, transactions bool) (log.EventID, error) {
+	l, partition, records := w.log, w.partition, w.records
 	ctx, done := l.begin(ctx)
 	defer done()
 	if check != nil && !transactions {
 		return log.EventID{}, l.explain(ctx, errNoTransactions(l.cfg.Topic))
 	}
-	if err := l.admit(ctx, partition, records); err != nil {
+	if err := w.admit(ctx); err != nil {
 		return log.EventID{}, l.explain(ctx, err)
 	}
 	var (
@@ -124,7 +126,7 @@ func (l *Log) append(ctx context.Context, partition int, records []log.Record, c
 		err     error
 	)
 	if check == nil {
-		base, inDoubt, err = l.appendPlain(ctx, partition, records)
+		base, inDoubt, err = w.appendPlain(ctx)
 	} else {
 		base, inDoubt, err = l.appendIf(ctx, partition, records, check)
 	}
@@ -143,13 +145,13 @@ func (l *Log) append(ctx context.Context, partition int, records []log.Record, c
 
 // appendPlain returns the batch's base offset. inDoubt reports that it failed,
 // and may be stored all the same.
-func (l *Log) appendPlain(ctx context.Context, partition int, records []log.Record) (base int64, inDoubt bool, err error) {
-	n := l.producer.lane(partition)
+func (w *write) appendPlain(ctx context.Context) (base int64, inDoubt bool, err error) {
+	n := w.log.producer.lane(w.partition)
 	if err := n.take(ctx); err != nil {
 		return 0, false, err
 	}
 	defer n.give()
-	w := write{log: l, lane: n, partition: partition, records: records}
+	w.lane = n
 	base, err = w.run(ctx)
 	if inDoubt = err != nil && w.inDoubt; inDoubt {
 		n.fence()
@@ -158,10 +160,11 @@ func (l *Log) appendPlain(ctx context.Context, partition int, records []log.Reco
 }
 
 // admit returns why a write is refused without being tried.
-func (l *Log) admit(ctx context.Context, partition int, records []log.Record) error {
-	if err := ctx.Err(); err != nil {
+func (w *write) admit(ctx context.Context) error {
+	if err := ctx.Err(); err != nil || w.staged {
 		return err
 	}
+	l, partition, records := w.log, w.partition, w.records
 	if err := l.acquaint(ctx); err != nil {
 		return err
 	}
@@ -189,13 +192,16 @@ type write struct {
 	partition   int
 	records     []log.Record
 	encoded     *[]byte
+	staged      bool // the batch is admitted, and encoded holds all of it but the producer
 	ready       bool // encoded holds the batch, under the lane's present sequence
 	inDoubt     bool // some attempt may have been stored, or may yet be
 }
 
 // run returns the batch's base offset, and moves the lane past the batch.
 func (w *write) run(ctx context.Context) (int64, error) {
-	w.encoded = scratch.Get().(*[]byte)
+	if w.encoded == nil {
+		w.encoded = scratch.Get().(*[]byte)
+	}
 	defer scratch.Put(w.encoded)
 	cfg := &w.log.cfg
 	for wait, again := newBackoff(), false; ; again = true {
@@ -265,22 +271,28 @@ func (w *write) encode(ctx context.Context) error {
 			return err
 		}
 	}
-	opts := batch.Options{
-		Compression: codecs[w.log.cfg.Compression],
-		Idempotent:  true, ProducerID: n.id, ProducerEpoch: n.epoch, BaseSequence: n.sequence,
+	if w.staged {
+		batch.SetProducer(*w.encoded, n.id, n.epoch, n.sequence)
+	} else if err := w.build(batch.Options{
+		Idempotent: true, ProducerID: n.id, ProducerEpoch: n.epoch, BaseSequence: n.sequence,
 		Transactional: w.transaction != nil,
+	}); err != nil {
+		return err
 	}
+	w.ready = true
+	return nil
+}
+
+func (w *write) build(opts batch.Options) error {
+	opts.Compression = codecs[w.log.cfg.Compression]
 	data, err := batch.Append((*w.encoded)[:0], w.records, opts)
 	if err == nil && opts.Compression != batch.None && len(data) > w.log.settings.Load().maxMessageBytes {
 		// Random bytes grow under compression, and the limit was promised.
 		opts.Compression = batch.None
 		data, err = batch.Append(data[:0], w.records, opts)
 	}
-	if err != nil {
-		return err
-	}
-	*w.encoded, w.ready = data, true
-	return nil
+	*w.encoded = data
+	return err
 }
 
 // rejected returns the error for a broker's refusal, and notes what it says

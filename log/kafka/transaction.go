@@ -24,7 +24,8 @@ func (t transactional) Info(ctx context.Context) (log.Info, error) {
 }
 
 func (t transactional) Append(ctx context.Context, partition int, records []log.Record, check log.Check) (log.EventID, error) {
-	return t.append(ctx, partition, records, check, true)
+	w := write{log: t.Log, partition: partition, records: records}
+	return w.append(ctx, check, true)
 }
 
 func errNoTransactions(topic string) error {
