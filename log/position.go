@@ -69,6 +69,11 @@ func (p Position) Merge(q Position) Position {
 	return p
 }
 
+// Equal reports whether p and q print as the same token, checkpoints and all.
+func (p Position) Equal(q Position) bool {
+	return p.logID == q.logID && slices.Equal(p.marks, q.marks)
+}
+
 // Covers reports whether p is at or past q in every partition. It is false if
 // the two name different logs.
 func (p Position) Covers(q Position) bool {

@@ -74,3 +74,15 @@ func FuzzParsePosition(f *testing.F) {
 		}
 	})
 }
+
+func TestPositionsAreEqualWhenTheirTokensAre(t *testing.T) {
+	p := log.Start("a").With(0, log.OffsetAt(1), "x")
+	all := []log.Position{{}, log.Start("a"), p, p.Merge(p), p.With(0, log.OffsetAt(1), "x"), p.With(0, log.OffsetAt(1), "y"), p.With(0, log.OffsetAt(2), "x"), p.With(1, log.Offset{}, ""), log.Start("b").Merge(p)}
+	for _, p := range all {
+		for _, q := range all {
+			if p.Equal(q) != (p.String() == q.String()) {
+				t.Errorf("%v and %v: Equal is %t", p, q, p.Equal(q))
+			}
+		}
+	}
+}

@@ -15,11 +15,13 @@ import (
 // size is unknown until it is in memory, so this bounds what [Server.hold] cannot
 // yet count. Call done before writing to the client.
 func (s *Server) takeTurn(ctx context.Context, name string) (done func(), err error) {
-	turns := s.load.of(name).turns
-	if err := turns.Acquire(ctx, 1); err != nil {
-		return nil, err
+	t := s.load.of(name)
+	if !t.turns.TryAcquire(1) { // which leaves a lazyDeadline unstarted
+		if err := t.turns.Acquire(ctx, 1); err != nil {
+			return nil, err
+		}
 	}
-	return func() { turns.Release(1) }, nil
+	return func() { t.turns.Release(1) }, nil
 }
 
 // share is what an answer takes of the limit on all answers. A small one takes

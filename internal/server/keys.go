@@ -158,7 +158,7 @@ func (s *Server) getKey(ctx context.Context, p GetParams) (*huma.StreamResponse,
 	if err != nil {
 		return nil, err
 	}
-	c.w.Header().Set("Etag", etag)
+	c.w.Header()["Etag"] = []string{etag}
 	switch {
 	case unchanged:
 		c.w.WriteHeader(http.StatusNotModified)

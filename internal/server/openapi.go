@@ -108,10 +108,11 @@ func textSchema(description string) *huma.Schema {
 // deserves an error status can go wrong.
 func written(contentType string, body []byte) *huma.StreamResponse {
 	return &huma.StreamResponse{Body: func(ctx huma.Context) {
-		ctx.SetHeader("Content-Type", contentType)
-		ctx.SetHeader("Content-Length", strconv.Itoa(len(body)))
+		w := ctx.BodyWriter().(*pacedWriter)
+		header, values := w.Header(), []string{contentType, strconv.Itoa(len(body))}
+		header["Content-Type"], header["Content-Length"] = values[:1:1], values[1:]
 		ctx.SetStatus(http.StatusOK)
-		_, _ = ctx.BodyWriter().Write(body) // there is nobody left to tell
+		w.writeLast(body)
 	}}
 }
 

@@ -15,9 +15,9 @@ type pacedWriter struct {
 	control         *http.ResponseController
 	stall, farewell time.Duration
 
-	mu               sync.Mutex
-	writing, hurried bool
-	end              time.Time // of all writing, once hurried
+	mu                         sync.Mutex
+	writing, hurried, finished bool
+	end                        time.Time // of all writing, once hurried
 }
 
 // pace also starts the clock of the body, which net/http reads from even after
@@ -41,6 +41,16 @@ func (p *pacedWriter) Write(data []byte) (written int, err error) {
 	return written, err
 }
 
+// writeLast ends an answer. A short one is all under the deadline of [pacedWriter.finish].
+func (p *pacedWriter) writeLast(data []byte) {
+	if len(data) > pieceBytes {
+		_, _ = p.Write(data) // there is nobody left to tell
+		return
+	}
+	p.finish()
+	_, _ = p.ResponseWriter.Write(data)
+}
+
 func (p *pacedWriter) Flush() {
 	defer p.setWriting(false)
 	p.setWriting(true)
@@ -53,7 +63,10 @@ func (p *pacedWriter) Unwrap() http.ResponseWriter { return p.ResponseWriter }
 func (p *pacedWriter) finish() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.armLocked()
+	if !p.finished {
+		p.finished = true
+		p.armLocked()
+	}
 }
 
 // hurry leaves the client only the farewell for all the rest, counted from the

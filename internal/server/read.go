@@ -3,7 +3,6 @@ package server
 import (
 	"context"
 	"fmt"
-	"reflect"
 	"slices"
 	"time"
 
@@ -124,7 +123,7 @@ func (t *tableLoad) stamp(ctx context.Context, reader catalog.Reader) error {
 		return err
 	}
 	last := t.lastStamp.Load()
-	if last == nil || !reflect.DeepEqual(&last.position, &position) {
+	if last == nil || !last.position.Equal(position) {
 		last = &printedPosition{position, []string{position.String()}}
 		t.lastStamp.Store(last)
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"time"
 
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
@@ -52,7 +53,9 @@ type call struct {
 // offerBody gives huma the body that was read.
 func (c *call) offerBody() {
 	c.r.Header.Set("Content-Type", jsonType) // curl -d calls every body a form
-	c.r.Body = io.NopCloser(bytes.NewReader(c.body))
+	if c.r.ContentLength != 0 {
+		c.r.Body = io.NopCloser(bytes.NewReader(c.body))
+	}
 }
 
 type callKey struct{}
@@ -135,9 +138,9 @@ func (s *Server) admit(rt route, w *pacedWriter, r *http.Request, serve func(con
 	}()
 
 	if !rt.long && !rt.watch {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, s.limits.work)
-		defer cancel()
+		limited := &lazyDeadline{Context: ctx, deadline: time.Now().Add(s.limits.work)}
+		defer limited.cancel()
+		ctx = limited
 	}
 	serve(ctx)
 	return nil

@@ -100,8 +100,10 @@ func newServer(cfg Config, l limits) *Server {
 
 // ServeHTTP implements [http.Handler].
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	r = new(*r) // net/http keeps the original
-	r.URL = withVerbatimName(r.URL)
+	if u := withVerbatimName(r.URL); u != r.URL || r.ContentLength != 0 {
+		r = new(*r) // net/http needs its own URL and body as they were
+		r.URL = u
+	}
 	route := s.routes.find(r)
 	timed := s.metrics.begin(w, r.Method, route.pattern)
 	defer timed.end()
