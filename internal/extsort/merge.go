@@ -52,6 +52,7 @@ func (r Range) Each(ctx context.Context, fn func(key, value []byte) error) error
 	if err != nil {
 		return err
 	}
+	defer t.release()
 	var key, value, spare []byte
 	for n := 0; t.winner().key != nil; n++ {
 		if n%4096 == 0 && ctx.Err() != nil {
@@ -134,7 +135,9 @@ func (r Range) tournament() (*tournament, error) {
 			return sort.Search(len(run.blocks), func(b int) bool { return bytes.Compare(run.blocks[b].first, key) >= 0 })
 		}
 		c := &t.cursors[i]
-		c.run = run
+		if c.run = run; run.data == nil {
+			c.buffer = r.sorter.takeBuffer()
+		}
 		if bytes.Compare(run.last, r.from) >= 0 {
 			c.blocks = run.blocks[max(before(r.from)-1, 0):before(r.to)]
 		}
@@ -157,6 +160,15 @@ func (r Range) tournament() (*tournament, error) {
 	}
 	t.nodes[0] = winners[1]
 	return t, nil
+}
+
+// release leaves the cursors' buffers to the next range.
+func (t *tournament) release() {
+	for i := range t.cursors {
+		if c := &t.cursors[i]; c.run.data == nil {
+			t.sorter.keepBuffer(c.buffer)
+		}
+	}
 }
 
 func (t *tournament) winner() *cursor { return &t.cursors[t.nodes[0].cursor] }

@@ -27,16 +27,32 @@ type block struct {
 	sum   uint32 // if in the file
 }
 
+// flushBlocks go to the file at a time, while the processor's cache still has them.
+const flushBlocks = 16
+
 // runWriter builds a run from pairs in key order.
 type runWriter struct {
 	run
+	file       *spillFile // nil if the run stays in memory
 	blockBytes int
 	flushed    int // blocks that are in the file
 	lastAt     int // of the last pair in data
+	err        error
+}
+
+func (s *Sorter) newRunWriter(buffer []byte, resident bool) *runWriter {
+	w := &runWriter{run: run{data: buffer}, blockBytes: s.blockBytes}
+	if !resident {
+		w.file = &s.spill
+	}
+	return w
 }
 
 func (w *runWriter) add(key, value []byte) {
-	if n := len(w.blocks); n == w.flushed || w.blocks[n-1].size >= w.blockBytes {
+	if n := len(w.blocks); n == 0 || w.blocks[n-1].size >= w.blockBytes {
+		if w.file != nil && len(w.data) >= flushBlocks*w.blockBytes {
+			w.flush()
+		}
 		w.blocks = append(w.blocks, block{first: bytes.Clone(key), at: int64(len(w.data))})
 	}
 	w.lastAt = len(w.data)
@@ -44,34 +60,32 @@ func (w *runWriter) add(key, value []byte) {
 	w.blocks[len(w.blocks)-1].size += len(w.data) - w.lastAt
 }
 
-// flush moves the buffered blocks to the file.
-func (w *runWriter) flush(file *spillFile) error {
-	if len(w.data) == 0 {
-		return nil
-	}
-	w.last = bytes.Clone(keyAt(w.data, w.lastAt))
+// flush moves the buffered blocks to the file, or drops them after a failure.
+func (w *runWriter) flush() {
 	// The sums come first, since a file may change the bytes that it is given.
 	for i := w.flushed; i < len(w.blocks); i++ {
 		b := &w.blocks[i]
 		b.sum = crc32.Checksum(w.data[b.at:][:b.size], castagnoli)
 	}
-	base, err := file.append(w.data)
+	var base int64
+	if w.err == nil {
+		base, w.err = w.file.append(w.data)
+	}
 	for ; w.flushed < len(w.blocks); w.flushed++ {
 		w.blocks[w.flushed].at += base
 	}
 	w.data = w.data[:0]
-	return err
 }
 
-func (w *runWriter) finish(file *spillFile, resident bool) (*run, error) {
-	if resident {
-		if len(w.data) < cap(w.data)*3/4 {
-			w.data = bytes.Clone(w.data)
-		}
-		return &run{data: w.data, blocks: w.blocks, last: keyAt(w.data, w.lastAt)}, nil
+// finish returns the run, which must have a pair.
+func (w *runWriter) finish() (*run, error) {
+	r := &run{blocks: w.blocks, last: bytes.Clone(keyAt(w.data, w.lastAt))}
+	if w.file != nil {
+		w.flush()
+	} else if r.data = w.data; len(r.data) < cap(r.data)*3/4 {
+		r.data = bytes.Clone(r.data)
 	}
-	err := w.flush(file)
-	return &run{blocks: w.blocks, last: w.last}, err
+	return r, w.err
 }
 
 // spillFile is the one file that all spilled runs share.

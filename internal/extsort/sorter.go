@@ -52,7 +52,7 @@ type Sorter struct {
 	runs     []*run
 	resident int      // bytes of the runs in memory
 	folded   int      // bytes that were left by the last fold
-	buffers  [][]byte // for runs on their way to the file
+	buffers  [][]byte // for blocks on their way to or from the file
 	err      error
 }
 
@@ -107,7 +107,6 @@ func (s *Sorter) Finish(ctx context.Context) ([]Range, error) {
 		}
 	}
 	s.sealing.Wait()
-	s.buffers = nil
 	if s.err != nil {
 		return nil, s.err
 	}
@@ -135,9 +134,12 @@ func (s *Sorter) seal(c *Chunk) {
 	c.sort()
 	size := len(c.data)
 	buffer, resident := s.place(size)
-	w := runWriter{run: run{data: buffer}, blockBytes: s.blockBytes}
+	w := s.newRunWriter(buffer, resident)
 	c.drain(w.add)
-	r, err := w.finish(&s.spill, resident)
+	r, err := w.finish()
+	if !resident {
+		s.keepBuffer(w.data)
+	}
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -146,7 +148,6 @@ func (s *Sorter) seal(c *Chunk) {
 		return
 	}
 	if s.runs = append(s.runs, r); !resident {
-		s.buffers = append(s.buffers, w.data[:0])
 		return
 	}
 	s.resident -= size - cap(r.data)
@@ -169,35 +170,48 @@ func (s *Sorter) foldLocked() {
 // place decides where a run of the given size goes, and finds it a buffer.
 func (s *Sorter) place(size int) (buffer []byte, resident bool) {
 	s.mu.Lock()
-	resident = s.opts.Spill == nil || s.resident+size <= s.opts.Budget/2
-	if resident {
+	// The collector lets the heap grow to twice what is in use.
+	if resident = s.opts.Spill == nil || s.resident+size <= max(s.opts.Budget/4, 2*minChunkBytes); resident {
 		s.resident += size
-	} else if n := len(s.buffers); n > 0 {
-		buffer, s.buffers = s.buffers[n-1], s.buffers[:n-1]
 	}
 	s.mu.Unlock()
-	if buffer == nil {
-		buffer = make([]byte, 0, size)
+	if resident {
+		return make([]byte, 0, size), true
 	}
-	return buffer, resident
+	return s.takeBuffer(), false
+}
+
+// takeBuffer returns an empty buffer that holds a usual block.
+func (s *Sorter) takeBuffer() (buffer []byte) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	n := len(s.buffers)
+	if n == 0 {
+		return make([]byte, 0, s.blockBytes+s.blockBytes/4)
+	}
+	buffer, s.buffers = s.buffers[n-1], s.buffers[:n-1]
+	return buffer
+}
+
+func (s *Sorter) keepBuffer(buffer []byte) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.buffers = append(s.buffers, buffer[:0])
 }
 
 // mergeRuns merges runs into one.
 func (s *Sorter) mergeRuns(ctx context.Context, runs []*run, resident bool) (*run, error) {
-	w := runWriter{blockBytes: s.blockBytes}
+	w := s.newRunWriter(nil, resident)
 	for _, r := range s.split(runs, 1) {
 		err := r.Each(ctx, func(key, value []byte) error {
 			w.add(key, value)
-			if resident || len(w.data) < s.chunkBytes {
-				return nil
-			}
-			return w.flush(&s.spill)
+			return w.err
 		})
 		if err != nil {
 			return nil, err
 		}
 	}
-	return w.finish(&s.spill, resident)
+	return w.finish()
 }
 
 func (s *Sorter) failure() error {

@@ -29,7 +29,7 @@ func (l *Loader) Index(n int, terms TermsFunc) {
 	if n == 0 {
 		return
 	}
-	// The rows' runs keep half of the budget, and their merge takes a quarter.
+	// The rows' runs keep a quarter of the budget, and their merge takes another.
 	// Entries are distinct and have no values, so there is nothing to combine.
 	entries := l.newSorter("entries", l.budget/4, func(dst, _, _ []byte) []byte { return dst })
 	l.indexer = &indexer{loader: l, terms: terms, entries: entries, counts: make([]IndexCounts, n)}

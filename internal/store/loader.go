@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -221,17 +222,27 @@ type tableFile struct {
 	written int64
 }
 
+// writeBytes is the exact size of a piece, which lets the kernel cache it in
+// large pages.
 const writeBytes = 1 << 20
 
 func (f *tableFile) Write(data []byte) error {
-	if f.buffer = append(f.buffer, data...); len(f.buffer) < writeBytes {
-		return nil
+	for len(f.buffer)+len(data) >= writeBytes {
+		room := writeBytes - len(f.buffer)
+		f.buffer, data = append(f.buffer, data[:room]...), data[room:]
+		if err := f.flush(); err != nil {
+			return err
+		}
+		if _, err := f.file.SyncTo(f.written); err != nil {
+			return err
+		}
 	}
-	if err := f.flush(); err != nil {
-		return err
+	if len(f.buffer)+len(data) > cap(f.buffer) {
+		// Small tables stay small, and large ones copy little on the way up.
+		f.buffer = slices.Grow(f.buffer, min(8*(len(f.buffer)+len(data)), writeBytes)-len(f.buffer))
 	}
-	_, err := f.file.SyncTo(f.written)
-	return err
+	f.buffer = append(f.buffer, data...)
+	return nil
 }
 
 func (f *tableFile) flush() error {
