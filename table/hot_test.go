@@ -107,7 +107,7 @@ func (l *timeline) look(ctx context.Context, v *table.View[string], random *rand
 func TestGetNeverGoesBack(t *testing.T) {
 	for seed, opts := range []table.Options{
 		{},
-		{CacheBytes: 20 << 10}, // too little for all the keys
+		{CacheBytes: 10 << 10}, // too little for all the keys
 		{Subset: []int{0}, MaxStaleness: time.Minute},
 	} {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) { getNeverGoesBack(t, uint64(seed), opts) })
@@ -122,7 +122,7 @@ func getNeverGoesBack(t *testing.T, seed uint64, opts table.Options) {
 			keys = append(keys, key)
 		}
 	}
-	line := newTimeline(random, keys, 600)
+	line := newTimeline(random, keys, 1500)
 	var stale atomic.Bool
 	v := open(t, &hookedLog{Log: lg, onBatch: func(context.Context, *log.Batch) error {
 		if stale.Swap(false) {
@@ -160,7 +160,7 @@ func getNeverGoesBack(t *testing.T, seed uint64, opts table.Options) {
 		}
 	})
 	for i, batch := range line.batches {
-		if i%150 == 100 {
+		if i%400 == 100 {
 			stale.Store(true)
 		}
 		id := must(lg.Append(ctx, 0, batch, nil))

@@ -113,7 +113,7 @@ func (g *Generation) Row(key string) (*Row, error) {
 
 func (g *Generation) readRow(key string) (*Row, error) {
 	// Unlike Get, an iterator can use the filters of the lowest level.
-	it, err := g.db.NewIter(&pebble.IterOptions{UseL6Filters: true})
+	it, err := g.db.NewIter(&pebble.IterOptions{UseL6Filters: g.filtersFit()})
 	if err != nil {
 		return nil, err
 	}
@@ -122,6 +122,13 @@ func (g *Generation) readRow(key string) (*Row, error) {
 		row = newRow(it.Value())
 	}
 	return row, it.Close()
+}
+
+// filtersFit reports whether all rows' filters can stay in the cache. Reading one
+// from disk costs far more than the block that it might save.
+func (g *Generation) filtersFit() bool {
+	state := g.state.Load()
+	return (state.Rows+state.Tombstones)*int64(filterPolicy)/8 <= int64(g.store.opts.CacheBytes/2)
 }
 
 // Get returns a copy of the value under a key, or nil if there is none.

@@ -101,8 +101,9 @@ func TestHotRowsStayWithinTheirLimit(t *testing.T) {
 				h.offer(key, row, 0)
 			}
 		}
-		if held := heap() - before; held > limit || size < limit && h.size < limit*3/4 {
-			t.Errorf("rows of %d bytes take %d and count as %d, with a limit of %d", size, held, h.size, limit)
+		held, counted := heap()-before, h.size+slotBytes*len(*h.slots.Load())
+		if held > limit || size < limit && counted < limit*9/10 {
+			t.Errorf("rows of %d bytes take %d and count as %d, with a limit of %d", size, held, counted, limit)
 		}
 		runtime.KeepAlive(h)
 	}
