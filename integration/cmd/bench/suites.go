@@ -18,6 +18,7 @@ var suites = []struct {
 	{"pulsar-churn", pulsarChurnSuite},
 	{"reads", readsSuite},
 	{"live", liveSuite},
+	{"listener", listenerSuite},
 	{"writes", writesSuite},
 	{"daemon", daemonSuite},
 }
