@@ -26,6 +26,8 @@ type Generation struct {
 	flushed    atomic.Uint64 // a commit's Seq that is known to be durable
 	unflushed  atomic.Int64  // about how many bytes the memtable has taken
 	hot        *hotRows
+	direct     atomic.Pointer[directReader] // nil if there is none
+	cache      *pebble.Cache                // which db keeps alive
 
 	// use is held for reading around each call into Pebble, and never while
 	// a caller's code runs.
@@ -44,6 +46,9 @@ func (s *Store) openGeneration(number int, create bool) (*Generation, error) {
 			return nil, err
 		}
 	}
+	// Memtables are charged to the cache.
+	g.cache = pebble.NewCache(int64(s.opts.CacheBytes-g.hot.limit) + 2*memTableBytes)
+	defer g.cache.Unref()
 	opts := g.pebbleOptions()
 	opts.ErrorIfNotExists = !create
 	db, err := pebble.Open(dir, opts)
@@ -64,6 +69,7 @@ func (g *Generation) loadState() error {
 		return g.translate(err)
 	}
 	g.state.Store(state)
+	g.startDirect(minDirectBytes)
 	return nil
 }
 
@@ -103,9 +109,15 @@ func (g *Generation) Row(key string) (*Row, error) {
 		return nil, log.ErrClosed
 	}
 	commits := g.hot.commits.Load()
-	row, err := g.readRow(key)
-	if err != nil {
-		return nil, g.translate(err)
+	var row *Row
+	if d := g.direct.Load(); d != nil {
+		row = d.row(key)
+	}
+	if row == nil {
+		var err error
+		if row, err = g.readRow(key); err != nil {
+			return nil, g.translate(err)
+		}
 	}
 	g.hot.offer(key, row, commits)
 	return row, nil
@@ -126,9 +138,11 @@ func (g *Generation) readRow(key string) (*Row, error) {
 
 // filtersFit reports whether all rows' filters can stay in the cache. Reading one
 // from disk costs far more than the block that it might save.
-func (g *Generation) filtersFit() bool {
+func (g *Generation) filtersFit() bool { return g.filterBytes() <= int64(g.store.opts.CacheBytes/2) }
+
+func (g *Generation) filterBytes() int64 {
 	state := g.state.Load()
-	return (state.Rows+state.Tombstones)*int64(filterPolicy)/8 <= int64(g.store.opts.CacheBytes/2)
+	return (state.Rows + state.Tombstones) * int64(filterPolicy) / 8
 }
 
 // Get returns a copy of the value under a key, or nil if there is none.
@@ -215,6 +229,9 @@ func (g *Generation) close() (err error) {
 		g.db = nil
 		g.use.Unlock()
 		g.hot.clear()
+		if d := g.direct.Load(); d != nil {
+			d.retire()
+		}
 		openGenerations.Add(-1)
 		for snapshot := range g.snapshots.Range {
 			err = errors.Join(err, snapshot.(*pebble.Snapshot).Close())

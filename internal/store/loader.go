@@ -94,6 +94,7 @@ func (l *Loader) Finish(ctx context.Context, state *State, complete func(*Genera
 		return nil, err
 	}
 	g.state.Store(state)
+	g.startDirect(minDirectBytes)
 	if err := complete(g); err != nil {
 		return nil, err
 	}

@@ -36,5 +36,8 @@ func (g *Generation) commit(batch *pebble.Batch) error {
 			return err
 		}
 	}
+	if d := g.direct.Load(); d != nil {
+		d.note(batch)
+	}
 	return g.hot.commit(batch)
 }

@@ -20,11 +20,10 @@ const (
 
 func (g *Generation) pebbleOptions() *pebble.Options {
 	opts := &pebble.Options{
-		FS:                 g.fs,
-		FormatMajorVersion: pebbleFormat,
-		DisableWAL:         true,
-		// Memtables are charged to the cache.
-		CacheSize:                   int64(g.store.opts.CacheBytes-g.hot.limit) + 2*memTableBytes,
+		FS:                          g.fs,
+		FormatMajorVersion:          pebbleFormat,
+		DisableWAL:                  true,
+		Cache:                       g.cache,
 		MemTableSize:                memTableBytes,
 		MemTableStopWritesThreshold: 3,
 		// A commit must never wait for a compaction, which a failed disk stops.
@@ -33,6 +32,11 @@ func (g *Generation) pebbleOptions() *pebble.Options {
 		EventListener: &pebble.EventListener{
 			// The default ends the process.
 			DataCorruption: func(info pebble.DataCorruptionInfo) { g.fs.fail(damaged(info.Details)) },
+			CompactionEnd: func(info pebble.CompactionInfo) {
+				if d := g.direct.Load(); d != nil {
+					d.compacted(info)
+				}
+			},
 		},
 	}
 	// Without a write-ahead log, an ingest that is only queued can be lost.

@@ -1,0 +1,263 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/tabled/tabled/internal/cell"
+	"github.com/tabled/tabled/log"
+)
+
+func valueCell(value string) []byte { return cell.Append(nil, &cell.Source{Value: []byte(value)}) }
+
+func openStore(t testing.TB, dir string, cacheBytes int) *Store {
+	t.Helper()
+	s, err := Open(t.Context(), Options{Dir: dir, CacheBytes: cacheBytes})
+	must(t, err)
+	t.Cleanup(func() { _ = s.Close() })
+	return s
+}
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// load writes ascending rows into four or more tables.
+func load(t testing.TB, s *Store, n int, row func(int) (key, value string)) *Generation {
+	t.Helper()
+	l, err := s.NewLoader(1 << 20)
+	must(t, err)
+	defer l.Close()
+	w := l.newTableWriter(Rows)
+	for i := range n {
+		key, value := row(i)
+		must(t, w.add([]byte(key), valueCell(value)))
+		if i%(n/4) == 0 {
+			must(t, w.close())
+		}
+	}
+	must(t, w.close())
+	l.counts.Rows = int64(n)
+	g, err := l.Finish(t.Context(), new(State), func(*Generation) error { return nil })
+	must(t, err)
+	return g
+}
+
+const directRows = 4000
+
+// directKey ascends. Some keys share a long prefix, and some are longer than a
+// scratch's room for one.
+func directKey(i int) string {
+	return fmt.Sprintf("%d/shared/%05d%s", i/1500, i, strings.Repeat("\xff", i%3*150))
+}
+
+// loadDirect loads rows whose values start with the number 0, and returns their reader.
+func loadDirect(t *testing.T, s *Store) (*Generation, *directReader) {
+	t.Helper()
+	g := load(t, s, directRows, func(i int) (string, string) { return directKey(i), "0 " + strings.Repeat("x", i*7%900) })
+	if g.direct.Load() != nil {
+		t.Fatal("a small table has a direct reader")
+	}
+	g.startDirect(0)
+	if g.direct.Load() == nil {
+		t.Fatal("there is no direct reader")
+	}
+	return g, g.direct.Load()
+}
+
+// agree compares with Pebble at and around every key, and returns how many of
+// the gets the direct reader declined.
+func agree(t *testing.T, g *Generation) (declined int) {
+	t.Helper()
+	d := g.direct.Load()
+	for i := range directRows + 1 {
+		key := directKey(i)
+		for _, key := range []string{key, key + "\x00", key[:len(key)-1], key[:i%10]} {
+			want, err := g.readRow(key)
+			must(t, err)
+			var got *Row
+			if d != nil {
+				got = d.row(key)
+			}
+			if got == nil {
+				declined++
+			} else if *got != *want {
+				t.Fatalf("%q is %+v, and in Pebble %+v", key, got, want)
+			}
+		}
+	}
+	return declined
+}
+
+func TestDirectReadsAgreeWithPebble(t *testing.T) {
+	dir := t.TempDir()
+	s := openStore(t, dir, 8<<20)
+	g, _ := loadDirect(t, s)
+	restart := func() {
+		must(t, g.Flush())
+		must(t, s.Close())
+		s = openStore(t, dir, 8<<20)
+		var err error
+		g, err = s.Current()
+		must(t, err)
+		g.startDirect(0)
+	}
+	if n := agree(t, g); n > 0 {
+		t.Errorf("%d gets were declined after a load", n)
+	}
+	must(t, g.Begin(0).Commit(new(State)))
+	restart()
+	if n := agree(t, g); n > 0 {
+		t.Errorf("%d gets were declined after a warm start", n)
+	}
+	txn := g.Begin(0)
+	txn.Set(Rows, directKey(7), nil)
+	txn.Set(Rows, directKey(8), valueCell("changed"))
+	txn.Set(Rows, directKey(9)+"\x00", valueCell("new"))
+	must(t, txn.Commit(new(State)))
+	if n := agree(t, g); n < 3 || n > 30 {
+		t.Errorf("%d gets were declined after 3 writes", n)
+	}
+	restart()
+	agree(t, g)
+	must(t, g.db.Compact(t.Context(), []byte{0}, []byte{0xff}, false))
+	if g.direct.Load() != nil {
+		t.Error("a direct reader has tables that were replaced")
+	}
+	restart()
+	agree(t, g)
+}
+
+func TestDirectReadsUnderCommits(t *testing.T) {
+	for _, end := range []string{"full", "compacted", "closed"} {
+		t.Run(end, func(t *testing.T) {
+			s := openStore(t, t.TempDir(), 8<<20)
+			g, d := loadDirect(t, s)
+			var (
+				readers sync.WaitGroup
+				done    atomic.Bool
+				next    atomic.Int64 // the pair being written
+			)
+			stop := func() { done.Store(true); readers.Wait() }
+			defer stop()
+			// Commit n writes its number under the n-th pair of keys, for the first time.
+			order := rand.New(rand.NewPCG(1, 2)).Perm(directRows)
+			version := func(i int) int {
+				row, err := g.Row(directKey(order[i]))
+				if err != nil {
+					if !errors.Is(err, log.ErrClosed) {
+						t.Error(err)
+					}
+					return directRows
+				}
+				n, _ := strconv.Atoi(strings.Fields(row.Value + " -1")[0])
+				return n
+			}
+			for reader := range 2 {
+				readers.Go(func() {
+					for !done.Load() {
+						n := int(next.Load())
+						seq := g.State().Seq
+						if a, b := version(2*n+reader), version(2*n+1-reader); a < 0 || a != directRows && b < a || seq >= uint64(n) && a < n {
+							t.Errorf("at commit %d, pair %d is %d and then %d", seq, n, a, b)
+							return
+						}
+					}
+				})
+			}
+			for n := 1; n < directRows/2; n++ {
+				next.Store(int64(n))
+				txn := g.Begin(0)
+				txn.Set(Rows, directKey(order[2*n]), valueCell(strconv.Itoa(n)))
+				txn.Set(Rows, directKey(order[2*n+1]), valueCell(strconv.Itoa(n)))
+				for i := 0; end == "full" && i < 2*keysPerWord*len(d.written)/1000; i++ {
+					txn.Set(Rows, fmt.Sprint("other/", n, "/", i), nil)
+				}
+				must(t, txn.Commit(new(State)))
+				if n == 200 {
+					agree(t, g)
+				} else if n == 1000 && end == "compacted" {
+					must(t, g.db.Compact(t.Context(), []byte{0}, []byte{0xff}, false))
+				}
+			}
+			if end == "closed" {
+				must(t, s.Close())
+			}
+			stop()
+			for _, table := range d.tables {
+				if table.file != nil || g.direct.Load() != nil {
+					t.Fatal("the reader was not retired")
+				}
+			}
+		})
+	}
+}
+
+func TestDirectReadsOfADamagedTable(t *testing.T) {
+	// In the rows, in the filter or the indexes, and in the footer.
+	for _, fromEnd := range []int{200_000, 12_000, 6000, 3000, 1500, 300, 50, 1} {
+		s := openStore(t, t.TempDir(), 8<<20)
+		g, d := loadDirect(t, s)
+		path := filepath.Join(s.generationDir(g.number), d.tables[1].name)
+		data, err := os.ReadFile(path)
+		must(t, err)
+		data[len(data)-fromEnd] ^= 0x55
+		must(t, os.WriteFile(path, data, 0o600))
+		declined, failed := 0, 0
+		for i := range directRows {
+			if row := d.row(directKey(i)); row != nil {
+				if row.Value != "0 "+strings.Repeat("x", i*7%900) {
+					t.Fatalf("damage %d from the end: row %d is %+v", fromEnd, i, row)
+				}
+			} else if declined++; declined == 1 {
+				if _, err := g.Row(directKey(i)); errors.Is(err, log.ErrCorrupt) {
+					failed++
+				}
+			}
+		}
+		if fromEnd == 200_000 && failed == 0 {
+			t.Errorf("a damaged row was not reported, and %d gets were declined", declined)
+		}
+	}
+}
+
+// BenchmarkRandomRow is best run with -benchtime 200000x.
+func BenchmarkRandomRow(b *testing.B) {
+	const rows = 2_000_000
+	key, value := func(i int) string { return fmt.Sprintf("user-%015d", i) }, strings.Repeat("x", 100)
+	g := load(b, openStore(b, b.TempDir(), 64<<20), rows, func(i int) (string, string) { return key(i), value })
+	random := rand.New(rand.NewPCG(1, 2))
+	for _, kind := range []struct{ name, suffix, want string }{{"present", "", value}, {"absent", "-", ""}} {
+		for _, path := range []string{"pebble", "direct"} {
+			b.Run(kind.name+"/"+path, func(b *testing.B) {
+				keys := make([]string, b.N)
+				for i := range keys {
+					keys[i] = key(random.IntN(rows)) + kind.suffix
+				}
+				if d := g.direct.Load(); d != nil {
+					d.retire()
+				}
+				if path == "direct" {
+					g.startDirect(minDirectBytes)
+				}
+				b.ResetTimer()
+				for _, key := range keys {
+					if row, err := g.Row(key); err != nil || row.Value != kind.want {
+						b.Fatalf("%s is %+v, %v", key, row, err)
+					}
+				}
+			})
+		}
+	}
+}
