@@ -37,7 +37,8 @@ func (t *Txn) Prefetch(space Space, keys []string) ([]*Slot, error) {
 		}
 		// The caller alone commits, so all of these see the same state.
 		var group errgroup.Group
-		group.SetLimit(runtime.GOMAXPROCS(0))
+		// More than the cores, which would otherwise idle between shares and during reads.
+		group.SetLimit(4 * runtime.GOMAXPROCS(0))
 		for share := range slices.Chunk(fetched, fetchShare) {
 			group.Go(func() error { return g.fetch(space, share) })
 		}
