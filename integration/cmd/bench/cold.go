@@ -108,11 +108,27 @@ func (b *bench) measureColdStart(ctx context.Context, c *cluster, workload strin
 	if err != nil {
 		return nil, err
 	}
+	if err := b.warmBroker(ctx, c, t); err != nil {
+		return nil, err
+	}
 	medians, err := b.alternate(ctx, fmt.Sprintf("Cold start from %s: %s (%s)", c.title, workload, t.workload), trials...)
 	if err == nil {
 		b.coldStarts = append(b.coldStarts, coldStart{c, workload, medians})
 	}
 	return medians, err
+}
+
+// warmBroker has a topic read once off the clock. The first contender would
+// otherwise pay for the broker's compiler and its cold caches.
+func (b *bench) warmBroker(ctx context.Context, c *cluster, t topic) error {
+	if _, err := b.tabled(ctx); err != nil {
+		return err
+	}
+	_, err := b.runOnce(ctx, trial{run: func(ctx context.Context, state string) (figures, error) {
+		_, s, err := b.timeCount(ctx, c, t.name, state)
+		return s.figures(), err
+	}})
+	return err
 }
 
 // enter returns the trials of those named contenders that the flags allow.
