@@ -21,6 +21,8 @@ type stageCounter struct {
 	staged atomic.Int64
 }
 
+func (s *stageCounter) Stages(lg log.Log) bool { return lg == log.Log(s) }
+
 func (s *stageCounter) Stage(partition int, records []log.Record) func(context.Context) (log.EventID, error) {
 	s.staged.Add(1)
 	return s.Log.Stage(partition, records)

@@ -81,11 +81,11 @@ type Transactor interface {
 }
 
 // Stager is a [Log] that can encode a batch while it is still storing another.
-//
-// A staged batch does not pass through Append. A wrapper that replaces Append
-// must therefore embed the [Log] interface, and not a backend's own type, whose
-// Stage it would inherit.
 type Stager interface {
+	// Stages reports whether Stage may stand in for lg's Append. It is false for a
+	// wrapper that has only inherited Stage, whose own Append would be passed by.
+	Stages(lg Log) bool
+
 	// Stage does what it can of an unconditional Append without the log, and
 	// returns the rest, which need not be called. Nothing is sent before that
 	// call, and records must not change until it returns.

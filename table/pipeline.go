@@ -177,6 +177,7 @@ func (p *Pipeline[V]) queue(key string, record log.Record) error {
 // batch meanwhile. It reports whether it did, in which case it let go of p.mu.
 func (p *Pipeline[V]) stage(partition int, l *lane) bool {
 	stager, can := p.writer.log.(log.Stager)
+	can = can && stager.Stages(p.writer.log)
 	records := l.filling.records
 	if appending := l.sent+int64(len(records)) < l.queued; !can || !appending || l.filling.staged != nil {
 		return false

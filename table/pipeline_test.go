@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 
 	"github.com/tabled/tabled/log"
 	"github.com/tabled/tabled/table"
@@ -28,6 +29,8 @@ func (s *stagingLog) Append(ctx context.Context, partition int, records []log.Re
 	}
 	return s.Log.Append(ctx, partition, records, check)
 }
+
+func (s *stagingLog) Stages(lg log.Log) bool { return lg == log.Log(s) }
 
 func (s *stagingLog) Stage(partition int, records []log.Record) func(context.Context) (log.EventID, error) {
 	records = slices.Clone(records)
@@ -66,4 +69,36 @@ func TestAStagedBatchWaitsForTheOneBefore(t *testing.T) {
 		}
 		expect(t, open(t, lg, table.Options{}), want)
 	}
+}
+
+// heldLog is a user's wrapper, which replaces Append and inherits Stage.
+type heldLog struct {
+	*stagingLog
+	release  chan struct{}
+	appended int
+}
+
+func (h *heldLog) Append(_ context.Context, _ int, records []log.Record, _ log.Check) (log.EventID, error) {
+	<-h.release
+	h.appended += len(records)
+	return log.EventID{}, nil
+}
+
+func TestAWrappersAppendIsNeverPassedBy(t *testing.T) {
+	inner := newLog(t, 1)
+	synctest.Test(t, func(t *testing.T) {
+		lg := &heldLog{stagingLog: &stagingLog{Log: inner, staged: make(chan struct{}, 1)}, release: make(chan struct{})}
+		pipeline := table.NewWriter(lg, table.String(), table.WriterOptions{}).Pipeline(t.Context())
+		puts := make(chan error)
+		go func() {
+			large := strings.Repeat("x", 600<<10)
+			puts <- errors.Join(pipeline.Put("a", large), pipeline.Put("b", large), pipeline.Put("c", large))
+		}()
+		synctest.Wait()
+		close(lg.release)
+		check(t, <-puts)
+		if _, err := pipeline.Close(); err != nil || lg.appended != 3 || len(lg.staged) != 0 {
+			t.Errorf("Close = %v; the wrapper saw %d of 3 records, and %d batches were staged", err, lg.appended, len(lg.staged))
+		}
+	})
 }

@@ -9,6 +9,9 @@ import (
 
 var _ log.Stager = (*Log)(nil)
 
+// Stages implements [log.Stager].
+func (l *Log) Stages(lg log.Log) bool { return lg == log.Log(l) || lg == log.Log(transactional{l}) }
+
 // Stage implements [log.Stager]. The batch gets its sequence only when its turn
 // comes, so a partition still has one request on its way at most.
 func (l *Log) Stage(partition int, records []log.Record) func(context.Context) (log.EventID, error) {
