@@ -49,7 +49,7 @@ func (t *Txn) Prefetch(space Space, keys []string) ([]*Slot, error) {
 // fetch reads the values of slots that are in key order.
 func (g *Generation) fetch(space Space, slots []Slot) error {
 	// Unlike Get, an iterator can use the filters of the lowest level.
-	it, err := g.db.NewIter(&pebble.IterOptions{UseL6Filters: true})
+	it, err := g.db.NewIter(&pebble.IterOptions{UseL6Filters: g.filtersFit()})
 	if err != nil {
 		return g.translate(err)
 	}

@@ -3,11 +3,13 @@ import java.nio.charset.StandardCharsets;
 import java.security.MessageDigest;
 import java.util.Properties;
 import org.apache.kafka.common.serialization.Serdes;
+import org.apache.kafka.common.utils.Bytes;
 import org.apache.kafka.streams.KafkaStreams;
 import org.apache.kafka.streams.StoreQueryParameters;
 import org.apache.kafka.streams.StreamsBuilder;
 import org.apache.kafka.streams.kstream.Consumed;
 import org.apache.kafka.streams.kstream.Materialized;
+import org.apache.kafka.streams.state.KeyValueStore;
 import org.apache.kafka.streams.state.QueryableStoreTypes;
 import org.apache.kafka.streams.state.ReadOnlyKeyValueStore;
 
@@ -54,7 +56,9 @@ public class GetPeer {
         settings.put("global.consumer.max.partition.fetch.bytes", "8388608");
         settings.put("global.consumer.receive.buffer.bytes", "-1");
         var builder = new StreamsBuilder();
-        builder.globalTable(topic, Consumed.with(Serdes.ByteArray(), Serdes.ByteArray()), Materialized.as("table"));
+        // The record cache holds only writes, so it would just cost each get a look.
+        var uncached = Materialized.<byte[], byte[], KeyValueStore<Bytes, byte[]>>as("table").withCachingDisabled();
+        builder.globalTable(topic, Consumed.with(Serdes.ByteArray(), Serdes.ByteArray()), uncached);
         var streams = new KafkaStreams(builder.build(), settings);
         streams.start();
         while (streams.state() != KafkaStreams.State.RUNNING) {

@@ -183,7 +183,8 @@ func followIntoMap(ctx context.Context, brokers, topic string) (*guardedMap, err
 		}
 	}
 	go func() {
-		for m.poll(ctx, client) == nil { // a failure shows as a wrong table
+		for err := error(nil); err == nil; {
+			err = m.poll(ctx, client) // a failure shows as a wrong table
 		}
 	}()
 	return m, nil
