@@ -37,7 +37,8 @@ func (t *Txn) Prefetch(space Space, keys []string) ([]*Slot, error) {
 		}
 		// The caller alone commits, so all of these see the same state.
 		var group errgroup.Group
-		group.SetLimit(runtime.GOMAXPROCS(0))
+		// More than the cores, which would otherwise idle between shares and during reads.
+		group.SetLimit(4 * runtime.GOMAXPROCS(0))
 		for share := range slices.Chunk(fetched, fetchShare) {
 			group.Go(func() error { return g.fetch(space, share) })
 		}
@@ -48,7 +49,7 @@ func (t *Txn) Prefetch(space Space, keys []string) ([]*Slot, error) {
 // fetch reads the values of slots that are in key order.
 func (g *Generation) fetch(space Space, slots []Slot) error {
 	// Unlike Get, an iterator can use the filters of the lowest level.
-	it, err := g.db.NewIter(&pebble.IterOptions{UseL6Filters: true})
+	it, err := g.db.NewIter(&pebble.IterOptions{UseL6Filters: g.filtersFit()})
 	if err != nil {
 		return g.translate(err)
 	}
