@@ -6,11 +6,15 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/tabled/tabled/internal/cell"
 	"github.com/tabled/tabled/log"
@@ -132,8 +136,16 @@ func TestDirectReadsAgreeWithPebble(t *testing.T) {
 	restart()
 	agree(t, g)
 	must(t, g.db.Compact(t.Context(), []byte{0}, []byte{0xff}, false))
-	if g.direct.Load() != nil {
-		t.Error("a direct reader has tables that were replaced")
+	// Pebble may have compacted before the restart, and left a new reader's tables alone.
+	if d := g.direct.Load(); d != nil {
+		levels, err := g.db.SSTables()
+		must(t, err)
+		for _, table := range d.tables {
+			live := slices.ContainsFunc(slices.Concat(levels...), func(info pebble.SSTableInfo) bool { return info.FileNum == table.number })
+			if table.file != nil && !live {
+				t.Errorf("%s was replaced, and is still open", table.name)
+			}
+		}
 	}
 	restart()
 	agree(t, g)
@@ -202,6 +214,22 @@ func TestDirectReadsUnderCommits(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestACommitNotesItsKeysBeforeItIsVisible(t *testing.T) {
+	g, d := loadDirect(t, openStore(t, t.TempDir(), 8<<20))
+	txn, committed := g.Begin(0), make(chan error)
+	txn.Set(Rows, directKey(1), nil)
+	g.hot.mu.Lock() // holds the commit up at its last step
+	go func() { committed <- txn.Commit(new(State)) }()
+	for start := time.Now(); d.row(directKey(1)) != nil; time.Sleep(time.Millisecond) {
+		if time.Since(start) > 10*time.Second {
+			t.Error("the direct reader still answers")
+			break
+		}
+	}
+	g.hot.mu.Unlock()
+	must(t, <-committed)
 }
 
 func TestDirectReadsOfADamagedTable(t *testing.T) {
