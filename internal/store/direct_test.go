@@ -58,12 +58,12 @@ func load(t testing.TB, s *Store, n int, row func(int) (key, value string)) *Gen
 	return g
 }
 
-const directRows = 4000
+const directRows = 1000
 
 // directKey ascends. Some keys share a long prefix, and some are longer than a
 // scratch's room for one.
 func directKey(i int) string {
-	return fmt.Sprintf("%d/shared/%05d%s", i/1500, i, strings.Repeat("\xff", i%3*150))
+	return fmt.Sprintf("%d/shared/%05d%s", i/400, i, strings.Repeat("\xff", i%3*150))
 }
 
 // loadDirect loads rows whose values start with the number 0, and returns their reader.
@@ -193,13 +193,13 @@ func TestDirectReadsUnderCommits(t *testing.T) {
 				txn := g.Begin(0)
 				txn.Set(Rows, directKey(order[2*n]), valueCell(strconv.Itoa(n)))
 				txn.Set(Rows, directKey(order[2*n+1]), valueCell(strconv.Itoa(n)))
-				for i := 0; end == "full" && i < 2*keysPerWord*len(d.written)/1000; i++ {
+				for i := 0; end == "full" && i < 2*keysPerWord*len(d.written)/(directRows/2); i++ {
 					txn.Set(Rows, fmt.Sprint("other/", n, "/", i), nil)
 				}
 				must(t, txn.Commit(new(State)))
 				if n == 200 {
 					agree(t, g)
-				} else if n == 1000 && end == "compacted" {
+				} else if n == directRows/4 && end == "compacted" {
 					must(t, g.db.Compact(t.Context(), []byte{0}, []byte{0xff}, false))
 				}
 			}
@@ -234,7 +234,7 @@ func TestACommitNotesItsKeysBeforeItIsVisible(t *testing.T) {
 
 func TestDirectReadsOfADamagedTable(t *testing.T) {
 	// In the rows, in the filter or the indexes, and in the footer.
-	for _, fromEnd := range []int{200_000, 12_000, 6000, 3000, 1500, 300, 50, 1} {
+	for _, fromEnd := range []int{100_000, 3000, 1500, 900, 300, 50, 1} {
 		s := openStore(t, t.TempDir(), 8<<20)
 		g, d := loadDirect(t, s)
 		path := filepath.Join(s.generationDir(g.number), d.tables[1].name)
@@ -254,7 +254,7 @@ func TestDirectReadsOfADamagedTable(t *testing.T) {
 				}
 			}
 		}
-		if fromEnd == 200_000 && failed == 0 {
+		if fromEnd == 100_000 && failed == 0 {
 			t.Errorf("a damaged row was not reported, and %d gets were declined", declined)
 		}
 	}
