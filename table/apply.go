@@ -55,7 +55,7 @@ func (f *follower) apply(deliveries []*delivery) error {
 			keys = append(keys, d.updates[i].key)
 		}
 	}
-	txn := f.generation.Begin(len(keys))
+	txn := f.generation.Begin()
 	slots, err := txn.Prefetch(store.Rows, keys)
 	if err != nil {
 		return err

@@ -43,7 +43,7 @@ func commitDerived(g *store.Generation, run *processorRun) error {
 
 // initProcessors calls each Init in one commit, and returns the schedules.
 func (r *runner) initProcessors(ctx context.Context, g *store.Generation) ([]*schedule, error) {
-	run := &processorRun{ctx: ctx, txn: g.Begin(0)}
+	run := &processorRun{ctx: ctx, txn: g.Begin()}
 	for p := range eachProcessor(r.opts.Processors) {
 		if p.Init != nil {
 			if err := run.call(p, p.Init); err != nil {
@@ -72,13 +72,13 @@ func (r *runner) derive(ctx context.Context, g *store.Generation) ([]*schedule, 
 		return nil, err
 	}
 	defer snapshot.Close()
-	run := &processorRun{ctx: ctx, txn: g.Begin(0), schedules: schedules}
+	run := &processorRun{ctx: ctx, txn: g.Begin(), schedules: schedules}
 	for entry, err := range snapshot.Scan(ctx, store.Rows, store.Bounds{}) {
 		if c := cell.Cell(entry.Value); err == nil {
 			err = r.processChange(run, string(entry.Key), nil, c, c.ID())
 		}
 		if err == nil && run.txn.Size() >= deriveCommitBytes {
-			err, run.txn = commitDerived(g, run), g.Begin(0)
+			err, run.txn = commitDerived(g, run), g.Begin()
 		}
 		if err != nil {
 			return nil, err
@@ -105,7 +105,7 @@ func (f *follower) punctuate(ctx context.Context, s *schedule) error {
 		return nil
 	}
 	now := time.Now()
-	run := &processorRun{ctx: ctx, txn: f.generation.Begin(0)}
+	run := &processorRun{ctx: ctx, txn: f.generation.Begin()}
 	err := run.call(s.processor, func(c *ProcessorContext) error { return s.fn(c, now) })
 	// Counting from the call's end keeps a slow one from starving the log.
 	s.due = s.due.Add(time.Since(s.due).Truncate(s.every) + s.every)

@@ -117,7 +117,7 @@ func (e *engine) finish(cause error) {
 // save makes a generation durable, with its latest checkpoints.
 func save(g *store.Generation) error {
 	state := *g.State()
-	if err := g.Begin(0).Commit(&state); err != nil {
+	if err := g.Begin().Commit(&state); err != nil {
 		return err
 	}
 	return g.Flush()

@@ -156,7 +156,7 @@ func (r *runner) saveStale(g *store.Generation) {
 	}
 	state := *g.State()
 	state.Stale = true
-	if g.Begin(0).Commit(&state) == nil {
+	if g.Begin().Commit(&state) == nil {
 		_ = g.Flush() // a disk that fails will fail the rebuild too, which reports it
 	}
 }

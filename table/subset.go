@@ -158,7 +158,7 @@ func (r *runner) reroute(ctx context.Context, g *store.Generation, info log.Info
 			break
 		}
 	}
-	return g.Begin(0).Commit(&state)
+	return g.Begin().Commit(&state)
 }
 
 var routingUnknown = log.Warning{

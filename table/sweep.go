@@ -27,7 +27,7 @@ type sweep struct{ from string }
 // checkpoints of an idle view.
 func (f *follower) sweepTombstones(ctx context.Context, info log.Info) error {
 	state := *f.generation.State()
-	txn := f.generation.Begin(0)
+	txn := f.generation.Begin()
 	if f.caughtUp && state.Tombstones >= max(minSweptTombstones, state.Rows/4) {
 		snapshot, err := f.generation.Snapshot()
 		if err != nil {

@@ -120,12 +120,12 @@ func TestDirectReadsAgreeWithPebble(t *testing.T) {
 	if n := agree(t, g); n > 0 {
 		t.Errorf("%d gets were declined after a load", n)
 	}
-	must(t, g.Begin(0).Commit(new(State)))
+	must(t, g.Begin().Commit(new(State)))
 	restart()
 	if n := agree(t, g); n > 0 {
 		t.Errorf("%d gets were declined after a warm start", n)
 	}
-	txn := g.Begin(0)
+	txn := g.Begin()
 	txn.Set(Rows, directKey(7), nil)
 	txn.Set(Rows, directKey(8), valueCell("changed"))
 	txn.Set(Rows, directKey(9)+"\x00", valueCell("new"))
@@ -190,7 +190,7 @@ func TestDirectReadsUnderCommits(t *testing.T) {
 			}
 			for n := 1; n < directRows/2; n++ {
 				next.Store(int64(n))
-				txn := g.Begin(0)
+				txn := g.Begin()
 				txn.Set(Rows, directKey(order[2*n]), valueCell(strconv.Itoa(n)))
 				txn.Set(Rows, directKey(order[2*n+1]), valueCell(strconv.Itoa(n)))
 				for i := 0; end == "full" && i < 2*keysPerWord*len(d.written)/(directRows/2); i++ {
@@ -218,7 +218,7 @@ func TestDirectReadsUnderCommits(t *testing.T) {
 
 func TestACommitNotesItsKeysBeforeItIsVisible(t *testing.T) {
 	g, d := loadDirect(t, openStore(t, t.TempDir(), 8<<20))
-	txn, committed := g.Begin(0), make(chan error)
+	txn, committed := g.Begin(), make(chan error)
 	txn.Set(Rows, directKey(1), nil)
 	g.hot.mu.Lock() // holds the commit up at its last step
 	go func() { committed <- txn.Commit(new(State)) }()

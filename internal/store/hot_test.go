@@ -30,7 +30,7 @@ func emptyGeneration(t *testing.T) *Generation {
 
 func setRow(t *testing.T, g *Generation, key, value string) {
 	t.Helper()
-	txn := g.Begin(1)
+	txn := g.Begin()
 	txn.Set(Rows, key, cell.Append(nil, &cell.Source{Value: []byte(value)}))
 	if err := txn.Commit(&State{}); err != nil {
 		t.Fatal(err)

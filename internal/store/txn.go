@@ -38,7 +38,7 @@ type Slot struct {
 func (s *Slot) Value() []byte { return s.value }
 
 // Begin starts a commit.
-func (g *Generation) Begin(int) *Txn { return &Txn{generation: g} }
+func (g *Generation) Begin() *Txn { return &Txn{generation: g} }
 
 // in returns a space's share, which is valid until the next call.
 func (t *Txn) in(space Space) *txnSpace {

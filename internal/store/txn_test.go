@@ -59,7 +59,7 @@ func TestTxnAgreesWithAMap(t *testing.T) {
 		for i := range keys {
 			keys[i] = randomKey()
 		}
-		txn := g.Begin(0)
+		txn := g.Begin()
 		slots, err := txn.Prefetch(store.Derived, keys)
 		if err != nil {
 			t.Fatal(err)
@@ -90,7 +90,7 @@ func TestTxnAgreesWithAMap(t *testing.T) {
 		if err := txn.Commit(new(store.State)); err != nil {
 			t.Fatal(err)
 		}
-		scan(g.Begin(0))
+		scan(g.Begin())
 		if round%3 == 0 {
 			if err := g.Flush(); err != nil {
 				t.Fatal(err)
