@@ -18,7 +18,7 @@ soak:
 	TABLED_SOAK=1 go test -race -count=1 -timeout 2h ./...
 	export TABLED_SOAK=1 && $(INTEGRATION) -timeout 2h
 
-# Cold start beside the peers. For the flags: make bench BENCH=-help
+# Speed and memory beside the peers. For the flags: make bench BENCH=-help
 bench:
 	cd integration && CGO_ENABLED=0 go run ./cmd/bench $(BENCH)
 
