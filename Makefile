@@ -5,7 +5,7 @@ GOLANGCI_LINT ?= $(CACHE)/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 # With no package named, go test prints the list of skipped tests even when the rest pass.
 INTEGRATION := cd integration && CGO_ENABLED=0 go test
 
-.PHONY: test soak bench zombie lint
+.PHONY: test soak bench zombie lint dist check-install
 
 # Unit tests with the race detector, then the pure-Go build against real brokers.
 test:
@@ -25,6 +25,15 @@ bench:
 # A deleted key that lives on in the peers, and not in tabled.
 zombie:
 	cd integration && CGO_ENABLED=0 go run ./cmd/zombie
+
+# Archives for Linux and macOS in dist/. Windows is compiled, and not shipped.
+dist:
+	scripts/dist.sh
+	CGO_ENABLED=0 GOOS=windows go build ./...
+
+# The last commit through go install, go get and this platform's archive.
+check-install:
+	scripts/check-install.sh
 
 # Without cgo, the checks reuse what the integration tests have compiled.
 lint: export CGO_ENABLED=0
