@@ -7,6 +7,7 @@ import (
 	"hash/crc32"
 	"net/url"
 	"reflect"
+	"strings"
 	"testing"
 
 	"github.com/tabled/tabled/log"
@@ -47,6 +48,27 @@ func TestTokens(t *testing.T) {
 	}
 }
 
+func TestTokenLayout(t *testing.T) {
+	long := strings.Repeat("x", 33)
+	p := log.Start("id").With(0, log.OffsetAt(5), "ab").With(1, log.OffsetAt(6), "ac").With(4, log.OffsetOf(1, 0, 3), "a").
+		With(5, log.Offset{}, long).With(6, log.Offset{}, long)
+	want := token([]byte("\x01\x02id" + "\x00\x05\x00\x02ab" + "\x00\x06\x01\x01c" + "\x05\x01\x00\x03\x01\x00" +
+		"\x00\x00\x00\x21" + long + "\x00\x00\x20\x01x"))
+	if got, err := log.ParsePosition(want); p.String() != want || err != nil || !got.Equal(p) {
+		t.Errorf("the token is %s, want %s, which reads as %v, %v", p, want, got, err)
+	}
+	for flaw, marks := range map[string]string{
+		"shares more than there is":  "\x00\x05\x00\x01a" + "\x00\x05\x02\x00",
+		"shares more than the limit": "\x00\x05\x00\x21" + long + "\x00\x05\x21\x00",
+		"has too high a partition":   "\x80\x80\x80\x80\x10\x05\x00\x00",
+		"ends inside a mark":         "\x00\x05\x00",
+	} {
+		if _, err := log.ParsePosition(token([]byte("\x01\x00" + marks))); err == nil {
+			t.Errorf("a token that %s was accepted", flaw)
+		}
+	}
+}
+
 func TestEventIDText(t *testing.T) {
 	for text, want := range map[string]log.EventID{"0:17": {Offset: log.OffsetAt(17)}, "3:4.2.0": {Partition: 3, Offset: log.OffsetOf(4, 2, 0)}} {
 		if got, err := log.ParseEventID(text); got != want || err != nil || want.String() != text {
@@ -61,7 +83,7 @@ func TestEventIDText(t *testing.T) {
 }
 
 func FuzzParsePosition(f *testing.F) {
-	f.Add([]byte{1, 2, 'i', 'd', 0, 0, 0, 5, 1, 'c'})
+	f.Add([]byte{1, 2, 'i', 'd', 0, 5, 0, 1, 'c', 3, 1, 2, 3, 1, 1, 'd'})
 	f.Fuzz(func(t *testing.T, body []byte) {
 		for _, text := range []string{string(body), token(body)} {
 			p, err := log.ParsePosition(text)

@@ -9,9 +9,20 @@ import (
 	"math"
 )
 
+// A token is unpadded URL-safe base64 of a version byte, the log's identity, the
+// marks, and a big-endian CRC-32 of all that. Numbers are unsigned varints, and a
+// text follows its length. Each mark is:
+//
+//   - twice the number of partitions skipped since the mark before, plus one if
+//     the offset's ledger and entry follow;
+//   - the offset's index;
+//   - how many bytes its checkpoint takes from the start of the one before;
+//   - the rest of the checkpoint, as a text.
 const (
 	tokenVersion  = 1
 	maxTokenBytes = 4 << 20
+	// maxSharedBytes keeps a token from standing for a far larger position.
+	maxSharedBytes = 32
 )
 
 var errBadToken = errors.New("not a position; pass the whole token that a write, a watch or status gave")
@@ -34,13 +45,9 @@ func ParsePosition(token string) (Position, error) {
 	}
 	r := tokenReader{rest: body[1:]}
 	p := Position{logID: r.text()}
-	for previous := -1; len(r.rest) > 0 && !r.failed; {
-		partition := r.number()
-		if partition <= int64(previous) || partition > math.MaxInt32 {
-			return Position{}, errBadToken
-		}
-		previous = int(partition)
-		p.marks = append(p.marks, mark{previous, Offset{r.number(), r.number(), r.number()}, r.text()})
+	for m := (mark{partition: -1}); len(r.rest) > 0 && !r.failed; {
+		m = r.markAfter(m)
+		p.marks = append(p.marks, m)
 	}
 	if r.failed {
 		return Position{}, errBadToken
@@ -50,12 +57,10 @@ func ParsePosition(token string) (Position, error) {
 
 // String returns p as a URL-safe token.
 func (p Position) String() string {
-	data := appendText(append(make([]byte, 0, 64+48*len(p.marks)), tokenVersion), p.logID)
+	data := appendText(append(make([]byte, 0, 64+32*len(p.marks)), tokenVersion), p.logID)
+	previous := mark{partition: -1}
 	for _, m := range p.marks {
-		for _, n := range [...]int64{int64(m.partition), m.next.ledger, m.next.entry, m.next.index} {
-			data = binary.AppendUvarint(data, uint64(n))
-		}
-		data = appendText(data, m.checkpoint)
+		data, previous = m.appendAfter(data, previous), m
 	}
 	return base64.RawURLEncoding.EncodeToString(binary.BigEndian.AppendUint32(data, crc32.ChecksumIEEE(data)))
 }
@@ -72,6 +77,23 @@ func (p *Position) UnmarshalText(text []byte) error {
 	return err
 }
 
+func (m mark) appendAfter(data []byte, previous mark) []byte {
+	skipped := uint64(m.partition - previous.partition - 1)
+	if m.next.ledger == 0 && m.next.entry == 0 {
+		data = binary.AppendUvarint(data, 2*skipped)
+	} else {
+		data = binary.AppendUvarint(data, 2*skipped+1)
+		data = binary.AppendUvarint(data, uint64(m.next.ledger))
+		data = binary.AppendUvarint(data, uint64(m.next.entry))
+	}
+	data = binary.AppendUvarint(data, uint64(m.next.index))
+	shared := 0
+	for shared < min(len(m.checkpoint), len(previous.checkpoint), maxSharedBytes) && m.checkpoint[shared] == previous.checkpoint[shared] {
+		shared++
+	}
+	return appendText(binary.AppendUvarint(data, uint64(shared)), m.checkpoint[shared:])
+}
+
 func appendText(data []byte, text string) []byte {
 	return append(binary.AppendUvarint(data, uint64(len(text))), text...)
 }
@@ -80,6 +102,21 @@ func appendText(data []byte, text string) []byte {
 type tokenReader struct {
 	rest   []byte
 	failed bool
+}
+
+func (r *tokenReader) markAfter(previous mark) (m mark) {
+	head := r.number()
+	if head%2 == 1 {
+		m.next.ledger, m.next.entry = r.number(), r.number()
+	}
+	m.next.index = r.number()
+	partition, shared := int64(previous.partition)+1+head/2, r.number()
+	if partition > math.MaxInt32 || shared > int64(min(len(previous.checkpoint), maxSharedBytes)) {
+		r.failed = true
+		return m
+	}
+	m.partition, m.checkpoint = int(partition), previous.checkpoint[:shared]+r.text()
+	return m
 }
 
 func (r *tokenReader) number() int64 {

@@ -60,14 +60,15 @@ func blankCheckpoint(logID string) checkpoint {
 	return checkpoint{log: crc32.ChecksumIEEE([]byte(logID)), epoch: noEpoch, lease: lease{replica: anyReplica}}
 }
 
-// String returns the stored form: a version byte and eight varints.
+// String returns the stored form: a version byte and eight varints. Those that
+// partitions have in common come first, where a position's token shares them.
 func (c checkpoint) String() string {
 	var since, period, assumedBy int64
 	if l := c.lease; !l.since.IsZero() {
 		since, period, assumedBy = l.since.UnixMilli(), l.retention.period.Milliseconds(), l.retention.assumedBy
 	}
 	data := append(make([]byte, 0, 64), checkpointVersion)
-	for _, n := range [...]int64{int64(c.log), int64(c.epoch), c.exactAt, since, period, int64(c.lease.replica), assumedBy, c.epochTo} {
+	for _, n := range [...]int64{int64(c.log), period, assumedBy, int64(c.lease.replica), int64(c.epoch), c.exactAt, since, c.epochTo} {
 		data = binary.AppendVarint(data, n)
 	}
 	return string(data)
@@ -94,9 +95,9 @@ func parseCheckpoint(text, logID string, nonce int64) (checkpoint, error) {
 	if !valid || len(data) > 0 || fields[0] != int64(c.log) {
 		return c, fmt.Errorf("%w: its checkpoint is not from this topic; read from the start", log.ErrStale)
 	}
-	c.epoch, c.exactAt, c.lease.replica, c.epochTo = int32(fields[1]), fields[2], int32(fields[5]), fields[7]
-	if assumedBy := fields[6]; fields[3] != 0 && (assumedBy == 0 || assumedBy == nonce) {
-		c.lease.since, c.lease.retention = time.UnixMilli(fields[3]), retention{milliseconds(fields[4]), assumedBy}
+	c.lease.replica, c.epoch, c.exactAt, c.epochTo = int32(fields[3]), int32(fields[4]), fields[5], fields[7]
+	if period, assumedBy, since := fields[1], fields[2], fields[6]; since != 0 && (assumedBy == 0 || assumedBy == nonce) {
+		c.lease.since, c.lease.retention = time.UnixMilli(since), retention{milliseconds(period), assumedBy}
 	}
 	return c, nil
 }
