@@ -127,7 +127,7 @@ func TestModel(t *testing.T) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			random := rand.New(rand.NewPCG(seed, 0))
 			m := model{t: t, store: memoryStore{old: map[int64]*batches{}}}
-			opts := Options{MemoryBytes: random.IntN(3000), SegmentBytes: random.Int64N(3000)}
+			opts := Options{MemoryBudget: random.IntN(3000), SegmentBytes: random.Int64N(3000)}
 			pass := func() {
 				var err error
 				m.store.created = map[int64]*batches{}

@@ -22,15 +22,11 @@ type Store interface {
 	Create(base int64) (io.WriteCloser, error)
 }
 
-// DefaultMemoryBytes is the default of [Options.MemoryBytes].
-const DefaultMemoryBytes = 64 << 20
-
 // Options tune a [Pass]. The zero value works.
 type Options struct {
-	// MemoryBytes bounds what a pass learns of keys and offsets, give or take
-	// those of one batch. Zero means [DefaultMemoryBytes], and at most 1 GiB is
-	// used.
-	MemoryBytes int
+	// MemoryBudget is how many bytes a pass may use for keys and offsets, give or
+	// take those of one batch. Zero means 64 MiB, and at most 1 GiB is used.
+	MemoryBudget int
 	// SegmentBytes is the size at which a new segment ends. Old ones of under
 	// half that size are merged. Zero means 32 MiB.
 	SegmentBytes int64
@@ -52,7 +48,7 @@ func Pass(ctx context.Context, store Store, segments []Segment, done Progress, o
 		store: store, done: done, now: time.Now(), segmentBytes: cmp.Or(opts.SegmentBytes, 32<<20),
 		index: newIndex(), replaced: offsetSet{base: unplaced},
 	}
-	if err := p.learn(ctx, segments, min(cmp.Or(opts.MemoryBytes, DefaultMemoryBytes), 1<<30)); err != nil {
+	if err := p.learn(ctx, segments, min(cmp.Or(opts.MemoryBudget, 64<<20), 1<<30)); err != nil {
 		return nil, done, err
 	}
 	if err := errors.Join(p.rewrite(ctx, segments), p.finishSegment()); err != nil {

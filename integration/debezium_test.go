@@ -126,7 +126,7 @@ func (f *followedTable) wantEqual(what string, view *table.View[sqlRow]) table.S
 		f.t.Fatalf("%s, %s: %v", f.name, what, err)
 	}
 	for _, term := range f.lookups {
-		if err := differ(view.Lookup(f.t.Context(), f.field, term), f.selectAll(fmt.Sprintf(f.where, term))); err != nil {
+		if err := differ(view.Lookup(f.t.Context(), f.field, term, table.Range{}), f.selectAll(fmt.Sprintf(f.where, term))); err != nil {
 			f.t.Fatalf("%s, %s, lookup of %s: %v", f.name, what, term, err)
 		}
 	}

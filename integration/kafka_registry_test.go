@@ -77,7 +77,7 @@ func TestRegistryOnKafka(t *testing.T) {
 	wantNamed := func(view *table.View[json.RawMessage], name string, want ...string) {
 		t.Helper()
 		var got []string
-		for row, err := range view.Lookup(ctx, "name", name) {
+		for row, err := range view.Lookup(ctx, "name", name, table.Range{}) {
 			must(err)
 			got = append(got, row.Key)
 		}

@@ -28,7 +28,7 @@ func pulsarHarness(p *broker.Pulsar) logtest.Harness {
 			t.Helper()
 			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 			defer cancel()
-			if err := lg.(log.Compacter).Compact(ctx); err != nil {
+			if err := lg.(log.Compactor).Compact(ctx); err != nil {
 				t.Fatalf("compact: %v", err)
 			}
 		},

@@ -65,8 +65,8 @@ type Log interface {
 // condition.
 type Check func(ctx context.Context, before Position) error
 
-// Compacter is a [Log] that can be compacted on demand.
-type Compacter interface {
+// Compactor is a [Log] that can be compacted on demand.
+type Compactor interface {
 	// Compact removes the superseded records among all that were acknowledged
 	// before the call, and the tombstones that are past their retention.
 	Compact(ctx context.Context) error

@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/tabled/tabled/internal/seed"
 	"github.com/tabled/tabled/log"
 	"github.com/tabled/tabled/table"
 )
@@ -81,7 +82,7 @@ func (s *Store) commit(ctx context.Context, writes ...*write) []Commit {
 	for i, w := range writes {
 		commits[i] = Commit{
 			Scope: w.scope, Component: w.component, Op: w.op, Values: w.values, Patch: w.patch,
-			Params: table.NewParams(ctx), Outcome: table.Pending, Version: Unset,
+			Params: seed.Into(ctx, new(table.Params)), Outcome: table.Pending, Version: Unset,
 		}
 	}
 	err := s.beforeCommit(ctx, commits)

@@ -35,7 +35,7 @@ type spyLog struct {
 
 func newLog(t *testing.T, partitions int) *spyLog {
 	t.Helper()
-	lg := must(embedded.Open(t.Context(), embedded.Config{Dir: t.TempDir(), Partitions: partitions, ManualCompaction: true}))
+	lg := must(embedded.Open(t.Context(), embedded.Config{Dir: t.TempDir(), ManualCompaction: true, IfMissing: log.CreateOptions{Partitions: partitions}}))
 	t.Cleanup(func() { check(t, lg.Close()) })
 	return &spyLog{Log: lg}
 }

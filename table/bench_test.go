@@ -16,7 +16,7 @@ func benchKey(n int) string { return fmt.Sprintf("user-%015d", n) }
 
 // benchLog holds each key once, in random order, with a 100-byte value.
 func benchLog(b *testing.B) log.Log {
-	lg := must(embedded.Open(b.Context(), embedded.Config{Dir: b.TempDir(), Partitions: 8, ManualCompaction: true}))
+	lg := must(embedded.Open(b.Context(), embedded.Config{Dir: b.TempDir(), ManualCompaction: true, IfMissing: log.CreateOptions{Partitions: 8}}))
 	b.Cleanup(func() { _ = lg.Close() })
 	pipeline := table.NewWriter(lg, table.Bytes(), table.WriterOptions{}).Pipeline(b.Context())
 	rng := rand.New(rand.NewPCG(1, 2))

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/tabled/tabled/internal/seed"
 	"github.com/tabled/tabled/log"
 )
 
@@ -61,18 +62,10 @@ type Params struct {
 	values map[string]string
 }
 
-type paramsKey struct{}
-
 // WithParams returns a context that seeds the parameters of each commit made
 // under it. They replace any that ctx has.
 func WithParams(ctx context.Context, params map[string]string) context.Context {
-	return context.WithValue(ctx, paramsKey{}, maps.Clone(params))
-}
-
-// NewParams returns the parameters for one commit, seeded from [WithParams].
-func NewParams(ctx context.Context) *Params {
-	seed, _ := ctx.Value(paramsKey{}).(map[string]string)
-	return &Params{values: maps.Clone(seed)}
+	return seed.With(ctx, params)
 }
 
 // Get returns a parameter, and whether it is set.
@@ -108,7 +101,7 @@ func (p *Params) All() map[string]string {
 func (w *Writer[V]) newCommits(ctx context.Context, batches map[int][]log.Record) []Commit {
 	commits := make([]Commit, 0, len(batches))
 	for _, partition := range slices.Sorted(maps.Keys(batches)) {
-		commits = append(commits, Commit{Partition: partition, Records: batches[partition], Params: NewParams(ctx), Outcome: Pending})
+		commits = append(commits, Commit{Partition: partition, Records: batches[partition], Params: seed.Into(ctx, new(Params)), Outcome: Pending})
 	}
 	return commits
 }

@@ -42,7 +42,7 @@ func ExampleSubsetError() {
 	ctx := context.Background()
 	dir := must(os.MkdirTemp("", "tabled-example-"))
 	defer func() { _ = os.RemoveAll(dir) }()
-	lg := must(embedded.Open(ctx, embedded.Config{Dir: dir, Partitions: 2}))
+	lg := must(embedded.Open(ctx, embedded.Config{Dir: dir, IfMissing: log.CreateOptions{Partitions: 2}}))
 	defer lg.Close()
 	must(table.NewWriter(lg, table.String(), table.WriterOptions{}).
 		Patch(ctx, table.Patch[string]{Set: map[string]string{"a": "Ada", "d": "Dan"}}))

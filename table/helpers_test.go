@@ -44,7 +44,7 @@ func patient(t *testing.T) context.Context {
 func newLog(t *testing.T, partitions int) *embedded.Log {
 	t.Helper()
 	lg, err := embedded.Open(disk.With(t.Context(), disk.NewMemory()),
-		embedded.Config{Dir: "/test", Partitions: partitions, TombstoneRetention: time.Nanosecond})
+		embedded.Config{Dir: "/test", IfMissing: log.CreateOptions{Partitions: partitions, TombstoneRetention: time.Nanosecond}})
 	check(t, err)
 	t.Cleanup(func() { check(t, lg.Close()) })
 	return lg

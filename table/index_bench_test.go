@@ -45,7 +45,7 @@ func BenchmarkIndex(b *testing.B) {
 		defer v.Close()
 		for b.Loop() {
 			n := rand.IntN(benchRows)
-			if row, err := firstItem(v.Lookup(b.Context(), "id", strconv.Itoa(n))); err != nil || row.Key != benchKey(n) {
+			if row, err := firstItem(v.Lookup(b.Context(), "id", strconv.Itoa(n), table.Range{})); err != nil || row.Key != benchKey(n) {
 				b.Fatal(row.Key, err)
 			}
 		}

@@ -20,7 +20,7 @@ func ExampleView_Lookup() {
 	users := must(table.Open(ctx, lg, codec, table.Options{Indexes: []table.Index{byEmail}}))
 	defer users.Close()
 
-	for row, err := range users.Lookup(ctx, "email", "ada@example.com") {
+	for row, err := range users.Lookup(ctx, "email", "ada@example.com", table.Range{}) {
 		if err != nil {
 			panic(err)
 		}

@@ -21,15 +21,12 @@ type Match[V any] struct {
 }
 
 // Lookup yields the rows that an index has under a term, in key order, as of the
-// moment that the loop starts. Errors come as in [View.Scan]. An unknown index
-// gives [ErrNoIndex], and a term past [MaxTermBytes] is an error too.
-func (v *View[V]) Lookup(ctx context.Context, index, term string) iter.Seq2[Row[V], error] {
-	return v.LookupRange(ctx, index, term, Range{})
-}
-
-// LookupRange is [View.Lookup] for a range of row keys, which is how to read a
+// moment that the loop starts. The zero Range gives them all, and another reads a
 // common term a page at a time.
-func (v *View[V]) LookupRange(ctx context.Context, index, term string, keys Range) iter.Seq2[Row[V], error] {
+//
+// Errors come as in [View.Scan]. An unknown index gives [ErrNoIndex], and a term
+// past [MaxTermBytes] is an error too.
+func (v *View[V]) Lookup(ctx context.Context, index, term string, keys Range) iter.Seq2[Row[V], error] {
 	return func(yield func(Row[V], error) bool) {
 		number, err := v.engine.findIndex(index, term)
 		if err == nil {

@@ -130,7 +130,7 @@ func expectIndexes(t *testing.T, rng *rand.Rand, v *table.View[string], want row
 				t.Fatalf("a scan of %s for %#v gives %d entries, not the model's %d", name, r, len(got), len(model))
 			}
 			term, got := awkwardText(rng, 3), []indexEntry(nil)
-			for row, err := range v.LookupRange(t.Context(), name, term, r) {
+			for row, err := range v.Lookup(t.Context(), name, term, r) {
 				got = append(got, indexEntry{term, must(row, err).Key, row.Value})
 			}
 			if model = entriesIn(all, r, func(e indexEntry) (string, bool) { return e.key, e.term == term }); !slices.Equal(got, model) {
@@ -292,7 +292,7 @@ func TestIndexScanIsOneSnapshot(t *testing.T) {
 	lg, want := newLog(t, 1), manyRows(200, "a")
 	patch(t, lg, want)
 	v, got := open(t, lg, withIndexes(table.Options{}, byWhole)), rows{}
-	for row, err := range v.Lookup(t.Context(), "value", want["key0"]) {
+	for row, err := range v.Lookup(t.Context(), "value", want["key0"], table.Range{}) {
 		if got[row.Key] = must(row, err).Value; len(got) == 1 {
 			check(t, v.WaitFor(patient(t), patch(t, lg, manyRows(150, "b"), "key199")))
 		}
@@ -325,10 +325,10 @@ func TestIndexSkipsRowsPastItsLimits(t *testing.T) {
 		if got, want := v.Status().Indexes[0], (table.IndexStatus{Name: "word", Entries: 10_001, Skipped: 3}); got != want {
 			t.Errorf("the status is %v, want %v", got, want)
 		}
-		if row, err := firstItem(v.Lookup(t.Context(), "word", longest)); row.Key != "long" || err != nil {
+		if row, err := firstItem(v.Lookup(t.Context(), "word", longest, table.Range{})); row.Key != "long" || err != nil {
 			t.Errorf("the longest term finds %q, %v", row.Key, err)
 		}
-		if _, err := firstItem(v.Lookup(t.Context(), "word", longest+"x")); err == nil {
+		if _, err := firstItem(v.Lookup(t.Context(), "word", longest+"x", table.Range{})); err == nil {
 			t.Error("a term past the limit looks absent")
 		}
 	})
@@ -346,7 +346,7 @@ func TestIndexSkipsUnreadableRows(t *testing.T) {
 		if got, want := v.Status().Indexes, []table.IndexStatus{{"value", 2, 1}, {"int", 1, 2}}; !slices.Equal(got, want) {
 			t.Errorf("the status is %v, want %v", got, want)
 		}
-		if row, err := firstItem(v.Lookup(t.Context(), "int", "97")); row.Key != "int" || err != nil {
+		if row, err := firstItem(v.Lookup(t.Context(), "int", "97", table.Range{})); row.Key != "int" || err != nil {
 			t.Errorf("the mapped value finds %q, %v", row.Key, err)
 		}
 	})
@@ -366,7 +366,7 @@ func TestIndexLookupErrors(t *testing.T) {
 	v := must(table.Start(t.Context(), slow, table.Int32(), withIndexes(table.Options{}, byWord)))
 	expectError := func(ctx context.Context, index string, want error) {
 		t.Helper()
-		_, lookupErr := firstItem(v.Lookup(ctx, index, "text"))
+		_, lookupErr := firstItem(v.Lookup(ctx, index, "text", table.Range{}))
 		_, scanErr := firstItem(v.ScanIndex(ctx, index, table.Range{}))
 		if !errors.Is(lookupErr, want) || !errors.Is(scanErr, want) {
 			t.Errorf("the errors are %v and %v, want %v", lookupErr, scanErr, want)
@@ -381,7 +381,7 @@ func TestIndexLookupErrors(t *testing.T) {
 	expectError(canceled, "word", context.Canceled)
 
 	var got []string
-	for row, err := range v.Lookup(t.Context(), "word", "text") {
+	for row, err := range v.Lookup(t.Context(), "word", "text", table.Range{}) {
 		_, undecodable := errors.AsType[*table.KeyError](err)
 		got = append(got, fmt.Sprint(row.Key, " ", undecodable))
 	}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -12,15 +13,23 @@ import (
 )
 
 func (a *app) lookupCommand() *cobra.Command {
-	var isPrefix bool
+	var prefix string
 	cmd := &cobra.Command{
 		Use:   "lookup TABLE INDEX TERM",
 		Short: "Print the rows that an index has under a term",
 		Long: `Print the rows that an index has under a term, as JSON Lines, in the order of
 terms and then keys. The index is one of --index, or of the daemon's.`,
 		Example: `  tabled lookup users email alice@example.com --index email
-  tabled lookup users city Ber --prefix --index city=address.city`,
-		Args: argsOfUse,
+  tabled lookup users city --prefix Ber --index city=address.city`,
+		Args: func(cmd *cobra.Command, args []string) error {
+			switch {
+			case !cmd.Flags().Changed("prefix"):
+				return argsOfUse(cmd, args)
+			case len(args) != 2:
+				return errors.New("--prefix takes the place of TERM\nusage: tabled lookup TABLE INDEX --prefix P [flags]")
+			}
+			return nil
+		},
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx, name, index := cmd.Context(), args[0], args[1]
 			// A load may take long, and would not make the index.
@@ -44,13 +53,13 @@ terms and then keys. The index is one of --index, or of the daemon's.`,
 					a.warn("the index %q has skipped %d of %d rows, which no lookup finds: they are unreadable or not JSON, or the field is an object or too large", index, x.Skipped, status.Rows)
 				}
 			}
-			terms := catalog.OneTerm(args[2])
-			if isPrefix {
-				terms = table.Range{Prefix: args[2]}
+			terms := table.Range{Prefix: prefix}
+			if len(args) > 2 {
+				terms = catalog.OneTerm(args[2])
 			}
 			return a.printEntries(jsonl.Matches(reader.ScanIndex(ctx, index, terms, "")), func() {})
 		},
 	}
-	cmd.Flags().BoolVar(&isPrefix, "prefix", false, "match every term that starts with TERM")
+	cmd.Flags().StringVar(&prefix, "prefix", "", "in place of TERM, every term that starts with `P`")
 	return cmd
 }

@@ -89,7 +89,7 @@ func routes(customers *table.View[Customer]) http.Handler {
 	})
 	mux.HandleFunc("GET /customers", func(w http.ResponseWriter, r *http.Request) {
 		found := []Customer{}
-		for row, err := range customers.Lookup(r.Context(), "email", r.FormValue("email")) {
+		for row, err := range customers.Lookup(r.Context(), "email", r.FormValue("email"), table.Range{}) {
 			if err != nil {
 				http.Error(w, err.Error(), http.StatusInternalServerError)
 				return

@@ -26,7 +26,7 @@ type result struct {
 
 func newLog(t *testing.T) *embedded.Log {
 	t.Helper()
-	lg, err := embedded.Open(t.Context(), embedded.Config{Dir: t.TempDir(), Partitions: len(topic{})})
+	lg, err := embedded.Open(t.Context(), embedded.Config{Dir: t.TempDir(), IfMissing: log.CreateOptions{Partitions: len(topic{})}})
 	must(t, err)
 	t.Cleanup(func() { must(t, lg.Close()) })
 	return lg

@@ -28,7 +28,7 @@ type Backend interface {
 	Open(ctx context.Context, name string, forWriting bool) (log.Log, error)
 	// MakesOnWrite reports whether Open does make one.
 	MakesOnWrite() bool
-	// CompactAdvice says how to get a log compacted that is no [log.Compacter].
+	// CompactAdvice says how to get a log compacted that is no [log.Compactor].
 	CompactAdvice(name string) string
 	// Close is called after every log is closed.
 	Close() error
@@ -143,9 +143,9 @@ func (l *Local) Compact(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	if compacter, ok := lg.(log.Compacter); ok {
+	if compactor, ok := lg.(log.Compactor); ok {
 		start := time.Now()
-		err := compacter.Compact(ctx)
+		err := compactor.Compact(ctx)
 		l.countCompaction(name, time.Since(start), err)
 		return err
 	}

@@ -59,7 +59,7 @@ func (r reader) ScanIndex(ctx context.Context, index string, terms table.Range, 
 	}
 	terms.From += "\x00"
 	return healing(ctx, r, func(yield func(table.Match[[]byte], error) bool) {
-		for row, err := range r.LookupRange(ctx, index, first, table.Range{From: fromKey}) {
+		for row, err := range r.Lookup(ctx, index, first, table.Range{From: fromKey}) {
 			if !yield(table.Match[[]byte]{Term: first, Row: row}, err) || err != nil && !errors.As(err, new(*table.KeyError)) {
 				return
 			}

@@ -28,7 +28,7 @@ type Table struct {
 	// Name is the table's name on the command line.
 	Name string
 	Log  log.Log
-	// CompactAdvice says how to get Log compacted, if it is no [log.Compacter].
+	// CompactAdvice says how to get Log compacted, if it is no [log.Compactor].
 	CompactAdvice string
 	// Mapping is the table's format, if it has one. Rows and their sources are then
 	// judged as a view with that mapping has them.

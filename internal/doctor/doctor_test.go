@@ -27,9 +27,9 @@ func must(t *testing.T, err error) {
 	}
 }
 
-func open(t *testing.T, cfg embedded.Config) *embedded.Log {
+func open(t *testing.T, opts log.CreateOptions) *embedded.Log {
 	t.Helper()
-	cfg.Dir, cfg.ManualCompaction = t.TempDir(), true
+	cfg := embedded.Config{Dir: t.TempDir(), IfMissing: opts, ManualCompaction: true}
 	lg, err := embedded.Open(t.Context(), cfg)
 	must(t, err)
 	t.Cleanup(func() { _ = lg.Close() })
@@ -91,8 +91,8 @@ func foldAs(t *testing.T, m table.Mapping, lg log.Log) (map[string]string, table
 }
 
 func TestRetentionAndKeylessRecords(t *testing.T) {
-	finds(t, open(t, embedded.Config{TombstoneRetention: time.Hour}), Options{})
-	lg := open(t, embedded.Config{TombstoneRetention: time.Hour - time.Second})
+	finds(t, open(t, log.CreateOptions{TombstoneRetention: time.Hour}), Options{})
+	lg := open(t, log.CreateOptions{TombstoneRetention: time.Hour - time.Second})
 	write(t, lg, 0, log.Record{Value: []byte("no key")}, record("=the empty key", 1), record("empty=", 1), record("gone", 1))
 	report := finds(t, lg, Options{}, ShortTombstoneRetention, KeylessRecords)
 	if report.Records != 4 || report.Rows != 2 || report.Findings[1].Count != 1 {
@@ -101,7 +101,7 @@ func TestRetentionAndKeylessRecords(t *testing.T) {
 }
 
 func TestBacklog(t *testing.T) {
-	lg := open(t, embedded.Config{})
+	lg := open(t, log.CreateOptions{})
 	write(t, lg, 0, slices.Repeat([]log.Record{record("k=v", 1)}, minBacklog)...)
 	finds(t, lg, Options{})
 	write(t, lg, 0, record("k=v", 1))
@@ -117,7 +117,7 @@ func TestBacklog(t *testing.T) {
 }
 
 func TestKeysPastTheBudgetSpillAndLeaveNoFile(t *testing.T) {
-	lg, temp := open(t, embedded.Config{}), t.TempDir()
+	lg, temp := open(t, log.CreateOptions{}), t.TempDir()
 	const batches, each = 8, 500
 	for b := range batches {
 		var records []log.Record
@@ -163,7 +163,7 @@ func (m meddled) Append(ctx context.Context, partition int, records []log.Record
 func TestRepairChangesNoRow(t *testing.T) {
 	for seed := range uint64(3) {
 		t.Run(fmt.Sprint("seed", seed), func(t *testing.T) {
-			random, lg := rand.New(rand.NewPCG(seed, 0)), open(t, embedded.Config{Partitions: 3})
+			random, lg := rand.New(rand.NewPCG(seed, 0)), open(t, log.CreateOptions{Partitions: 3})
 			for partition := range 3 {
 				var records []log.Record
 				for i := range 40 {
@@ -190,7 +190,7 @@ func TestRepairChangesNoRow(t *testing.T) {
 }
 
 func TestRepairKeepsAWriteThatRacesIt(t *testing.T) {
-	lg := open(t, embedded.Config{Partitions: 2})
+	lg := open(t, log.CreateOptions{Partitions: 2})
 	write(t, lg, 0, record("a=old", 1), record("b=old", 1))
 	write(t, lg, 1, record("a=new", 2), record("b=new", 2))
 	raced := false
@@ -214,7 +214,7 @@ func (i inspected) Inspect(context.Context) (log.Inspection, error) { return i.i
 
 func TestOnlyATransactionThatStaysOpenHangs(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		lg := open(t, embedded.Config{Partitions: 2})
+		lg := open(t, log.CreateOptions{Partitions: 2})
 		write(t, lg, 0, record("a=old", 1))
 		write(t, lg, 1, record("a=new", 2))
 		offset, step := int64(1), int64(1)

@@ -115,7 +115,7 @@ func (e *examination) backlog() []Finding {
 		return nil
 	}
 	cure := e.CompactAdvice
-	if _, ok := e.Log.(log.Compacter); ok {
+	if _, ok := e.Log.(log.Compactor); ok {
 		cure = "Compact the log: tabled compact " + e.Name
 	}
 	return []Finding{{

@@ -15,7 +15,6 @@ import (
 
 	"github.com/tabled/tabled/format/debezium"
 	"github.com/tabled/tabled/log"
-	"github.com/tabled/tabled/log/embedded"
 	"github.com/tabled/tabled/table"
 )
 
@@ -34,7 +33,7 @@ func withSchema(kind string, id int) string {
 // logOf writes what [record] reads, a second apart. The key "-" is none.
 func logOf(t *testing.T, texts ...string) log.Log {
 	t.Helper()
-	lg := open(t, embedded.Config{})
+	lg := open(t, log.CreateOptions{})
 	for i, text := range texts {
 		r := record(text, int64(i+1))
 		if string(r.Key) == "-" {
@@ -174,7 +173,7 @@ var folded = table.Mapping{Map: func(_ context.Context, r log.Record) (table.Map
 func TestMappedRepairChangesNoRow(t *testing.T) {
 	for seed := range uint64(3) {
 		t.Run(fmt.Sprint("seed", seed), func(t *testing.T) {
-			random, lg := rand.New(rand.NewPCG(seed, 1)), open(t, embedded.Config{Partitions: 3})
+			random, lg := rand.New(rand.NewPCG(seed, 1)), open(t, log.CreateOptions{Partitions: 3})
 			for partition := range 3 {
 				var records []log.Record
 				for i := range 150 {
@@ -197,7 +196,7 @@ func TestMappedRepairChangesNoRow(t *testing.T) {
 }
 
 func TestMappedRepairLastsThroughCompaction(t *testing.T) {
-	lg := open(t, embedded.Config{Partitions: 2, TombstoneRetention: time.Millisecond})
+	lg := open(t, log.CreateOptions{Partitions: 2, TombstoneRetention: time.Millisecond})
 	write(t, lg, 0, record("A=old", 1), record("B=old", 1), record("C=old", 1), record("c", 2))
 	write(t, lg, 1, record("a=new", 2), record("b", 2))
 	report := findsAs(t, folded, lg, repair, ShortTombstoneRetention)
@@ -230,14 +229,14 @@ func TestRepairRefusesWhatWouldDeleteARow(t *testing.T) {
 		}
 		return table.Mapped{Key: r.Value, Value: r.Value}, nil
 	}}
-	lg := open(t, embedded.Config{Partitions: 2})
+	lg := open(t, log.CreateOptions{Partitions: 2})
 	write(t, lg, 0, record("x=row", 1))
 	write(t, lg, 1, record("y=row", 2))
 	refuses(byValue, lg, "does not name the row")
 
 	// With no format, the old key seems to have two sources of its own.
 	row := "=" + inserted(`{"id":1}`)
-	lg = open(t, embedded.Config{Partitions: 2})
+	lg = open(t, log.CreateOptions{Partitions: 2})
 	write(t, lg, 0, record(`{"id":1}`+row, 1), record(`{"key":1}`+row, 3))
 	write(t, lg, 1, record(`{"id":1}`+row, 2))
 	refuses(table.Mapping{}, lg, "give the table's format")
@@ -247,7 +246,7 @@ func TestRepairRefusesWhatWouldDeleteARow(t *testing.T) {
 }
 
 func TestRepairKeepsAWriteUnderAnotherLogKey(t *testing.T) {
-	lg := open(t, embedded.Config{Partitions: 2})
+	lg := open(t, log.CreateOptions{Partitions: 2})
 	write(t, lg, 0, record("A=old", 1))
 	write(t, lg, 1, record("a=new", 2))
 	report := findsAs(t, folded, meddled{lg, func() { write(t, lg, 0, record("a=newest", 3)) }}, repair, TwoSources)

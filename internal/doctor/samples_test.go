@@ -11,7 +11,6 @@ import (
 
 	"github.com/tabled/tabled/internal/sampletest"
 	"github.com/tabled/tabled/log"
-	"github.com/tabled/tabled/log/embedded"
 	"github.com/tabled/tabled/table"
 )
 
@@ -20,7 +19,7 @@ func sample(t *testing.T, name string) log.Log {
 	t.Helper()
 	dump, err := os.ReadFile(sampletest.Path(t, "debezium/"+name+".jsonl"))
 	must(t, err)
-	lg := open(t, embedded.Config{Partitions: 3})
+	lg := open(t, log.CreateOptions{Partitions: 3})
 	for line := range bytes.Lines(dump) {
 		var l struct {
 			Partition    int

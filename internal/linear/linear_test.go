@@ -29,8 +29,8 @@ func openLogs(ctx context.Context, description string) (linear.Logs, error) {
 	bug, dir, _ := strings.Cut(description, ":")
 	open := func(name string, partitions int) (log.Log, error) {
 		lg, err := embedded.Open(ctx, embedded.Config{
-			Dir: filepath.Join(dir, name), Partitions: partitions,
-			SegmentBytes: 4 << 10, DirtyRatio: 0.05, TombstoneRetention: 500 * time.Millisecond,
+			Dir: filepath.Join(dir, name), SegmentBytes: 4 << 10, DirtyRatio: 0.05,
+			IfMissing: log.CreateOptions{Partitions: partitions, TombstoneRetention: 500 * time.Millisecond},
 		})
 		if err == nil && bug != "" {
 			return bugs[bug].plant(lg), nil

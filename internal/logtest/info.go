@@ -116,8 +116,8 @@ func closeIsFinal(t *testing.T, h Harness) {
 	_, errs["End"] = f.End(ctx)
 	_, errs["Append"] = f.Append(ctx, 0, []log.Record{put("b", "2")}, nil)
 	errs["Read"] = f.Read(ctx, log.Position{}, nil, func(*log.Batch) error { return errEnough })
-	if compacter, ok := f.Log.(log.Compacter); ok {
-		errs["Compact"] = compacter.Compact(ctx)
+	if compactor, ok := f.Log.(log.Compactor); ok {
+		errs["Compact"] = compactor.Compact(ctx)
 	}
 	for call, err := range errs {
 		if !errors.Is(err, log.ErrClosed) {

@@ -60,7 +60,7 @@ func verify(ctx context.Context, v *table.View[string]) (int, error) {
 }
 
 func openLogIn(ctx context.Context, dir string) (*embedded.Log, error) {
-	return embedded.Open(ctx, embedded.Config{Dir: filepath.Join(dir, "log"), SegmentBytes: 8 << 10, DirtyRatio: 0.05, TombstoneRetention: time.Nanosecond})
+	return embedded.Open(ctx, embedded.Config{Dir: filepath.Join(dir, "log"), SegmentBytes: 8 << 10, DirtyRatio: 0.05, IfMissing: log.CreateOptions{TombstoneRetention: time.Nanosecond}})
 }
 
 func openViewIn(ctx context.Context, dir string, lg log.Log) (*table.View[string], error) {

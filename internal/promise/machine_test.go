@@ -42,10 +42,14 @@ type machine struct {
 func newMachine(t *testing.T, seed uint64) *machine {
 	random := rand.New(rand.NewPCG(seed, 1<<32))
 	m := &machine{t: t, seed: seed, random: random, fs: disktest.New(), disks: map[string]*viewDisk{}}
+	partitions := 1 + random.IntN(3)
 	m.cfg = embedded.Config{
-		Dir: "log", Partitions: 1 + random.IntN(3), SegmentBytes: 1 << (10 + random.IntN(5)),
-		TombstoneRetention:    []time.Duration{time.Nanosecond, 10 * pace, 50 * pace, 500 * pace}[random.IntN(4)],
-		CompactionMemoryBytes: []int{0, 8 << 10}[random.IntN(2)], ManualCompaction: random.IntN(2) == 0,
+		Dir: "log", SegmentBytes: 1 << (10 + random.IntN(5)),
+		IfMissing: log.CreateOptions{
+			Partitions:         partitions,
+			TombstoneRetention: []time.Duration{time.Nanosecond, 10 * pace, 50 * pace, 500 * pace}[random.IntN(4)],
+		},
+		CompactionMemoryBudget: []int{0, 8 << 10}[random.IntN(2)], ManualCompaction: random.IntN(2) == 0,
 	}
 	for i, name := range []string{"steady", "restarted", "hindered", "cold"} {
 		m.disks[name] = &viewDisk{random: rand.New(rand.NewPCG(seed, 2<<32+uint64(i)))}

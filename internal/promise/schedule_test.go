@@ -120,7 +120,7 @@ func (m *machine) purged() bool {
 	end, err := lg.End(m.t.Context())
 	m.must(err)
 	found := false
-	partition := lg.Route(deleted[0], m.cfg.Partitions)
+	partition := lg.Route(deleted[0], m.cfg.IfMissing.Partitions)
 	err = lg.Read(m.t.Context(), log.Position{}, []int{partition}, func(b *log.Batch) error {
 		found = found || slices.ContainsFunc(b.Records, func(r log.Record) bool { return string(r.Key) == deleted[0] })
 		if found || b.Next.Compare(end.Offset(partition)) >= 0 {

@@ -1,6 +1,7 @@
 package tabletest_test
 
 import (
+	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -25,7 +26,7 @@ func TestModelOnEmbedded(t *testing.T) {
 	for name, cfg := range map[string]embedded.Config{
 		"defaults": {},
 		// The compactor also runs by itself, and a view that was away has missed deletes.
-		"eager compactor": {SegmentBytes: 4 << 10, DirtyRatio: 0.1, TombstoneRetention: time.Millisecond},
+		"eager compactor": {SegmentBytes: 4 << 10, DirtyRatio: 0.1, IfMissing: log.CreateOptions{TombstoneRetention: time.Millisecond}},
 	} {
 		for _, seed := range seeds {
 			t.Run(fmt.Sprint(name, "/", seed), func(t *testing.T) {
@@ -41,6 +42,7 @@ func harness(cfg embedded.Config) logtest.Harness {
 		Create: func(t *testing.T, opts log.CreateOptions) func() log.Log {
 			cfg := cfg
 			cfg.Dir = t.TempDir()
+			opts.TombstoneRetention = cmp.Or(opts.TombstoneRetention, cfg.IfMissing.TombstoneRetention)
 			if err := embedded.Create(t.Context(), cfg, opts); err != nil {
 				t.Fatal(err)
 			}
@@ -53,7 +55,7 @@ func harness(cfg embedded.Config) logtest.Harness {
 			}
 		},
 		Compact: func(t *testing.T, lg log.Log) {
-			if err := lg.(log.Compacter).Compact(t.Context()); err != nil {
+			if err := lg.(log.Compactor).Compact(t.Context()); err != nil {
 				t.Fatal(err)
 			}
 		},

@@ -27,7 +27,7 @@ const compactionInterval = 15 * time.Second
 // one core that pays, since one partition's syncs overlap with another's work.
 const sideBySide = 4
 
-// Compact implements [log.Compacter]. Reads and appends go on meanwhile. An
+// Compact implements [log.Compactor]. Reads and appends go on meanwhile. An
 // error or a crash loses nothing, and leaves each partition as it was after a
 // whole pass of the compactor.
 func (l *Log) Compact(ctx context.Context) error {
@@ -67,7 +67,7 @@ func (l *Log) compact(ctx context.Context, partitions []*partition, forced bool)
 	}
 	defer func() { <-l.compacting }()
 	workers := min(len(partitions), sideBySide)
-	memory := budget{l.cfg.CompactionMemoryBytes, workers, semaphore.NewWeighted(int64(workers))}
+	memory := budget{l.cfg.CompactionMemoryBudget, workers, semaphore.NewWeighted(int64(workers))}
 	var group errgroup.Group
 	group.SetLimit(workers)
 	for _, p := range partitions {
@@ -133,7 +133,7 @@ func (p *partition) runPass(ctx context.Context, m manifest, memoryBytes int) er
 	for _, s := range m.Closed {
 		store.old[s.Base] = s
 	}
-	opts := compactor.Options{MemoryBytes: memoryBytes, SegmentBytes: p.log.cfg.SegmentBytes}
+	opts := compactor.Options{MemoryBudget: memoryBytes, SegmentBytes: p.log.cfg.SegmentBytes}
 	result, done, err := compactor.Pass(ctx, store, describe(m.Closed), m.progress(), opts)
 	if err == nil && len(store.created) > 0 {
 		err = p.log.fs.SyncDir(p.dir)

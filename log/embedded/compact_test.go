@@ -17,12 +17,12 @@ import (
 
 // wideConfig has more partitions than are compacted at once, and each outgrows
 // its share of the memory.
-var wideConfig = embedded.Config{Dir: "d", Partitions: 6, SegmentBytes: 400, CompactionMemoryBytes: 1000, ManualCompaction: true}
+var wideConfig = embedded.Config{Dir: "d", SegmentBytes: 400, CompactionMemoryBudget: 1000, ManualCompaction: true, IfMissing: log.CreateOptions{Partitions: 6}}
 
 const wideKeys, wideRounds = 8, 3
 
 func fillWide(t *testing.T, lg log.Log) {
-	for p := range wideConfig.Partitions {
+	for p := range wideConfig.IfMissing.Partitions {
 		for round := range wideRounds {
 			for key := 0; key < wideKeys; key += 2 {
 				// Each batch repeats a key, so that every pass has something to write.
@@ -37,7 +37,7 @@ func fillWide(t *testing.T, lg log.Log) {
 // checkWide wants the last value of each key, and returns the number of records.
 func checkWide(t *testing.T, lg log.Log) (seen int) {
 	t.Helper()
-	for p := range wideConfig.Partitions {
+	for p := range wideConfig.IfMissing.Partitions {
 		got, want := rows{}, ""
 		wantError(t, lg.Read(t.Context(), log.Position{}, []int{p}, func(b *log.Batch) error {
 			got.apply(b.Records)
@@ -71,7 +71,7 @@ func TestACrashWhilePartitionsCompactSideBySide(t *testing.T) {
 		lg = open(t, fsys, wideConfig)
 		checkWide(t, lg)
 		must(t, lg.Compact(t.Context()))
-		if seen := checkWide(t, lg); seen != wideConfig.Partitions*wideKeys {
+		if seen := checkWide(t, lg); seen != wideConfig.IfMissing.Partitions*wideKeys {
 			t.Fatalf("after a crash at operation %d, compaction leaves %d records", skip, seen)
 		}
 	}
@@ -134,7 +134,7 @@ func TestOnlyFirstPassesShareTheMemory(t *testing.T) {
 				close(pass.resume)
 			}
 		}
-		if seen := checkWide(t, lg); widest != 4 || later == 0 || seen != wideConfig.Partitions*wideKeys {
+		if seen := checkWide(t, lg); widest != 4 || later == 0 || seen != wideConfig.IfMissing.Partitions*wideKeys {
 			t.Errorf("%d passes ran at once, %d were later ones, and %d records are left", widest, later, seen)
 		}
 	})

@@ -17,7 +17,7 @@ import (
 )
 
 // sweepConfig rolls every few appends, and compacts in several passes.
-var sweepConfig = embedded.Config{Dir: "d", SegmentBytes: 200, CompactionMemoryBytes: 430, ManualCompaction: true, TombstoneRetention: time.Nanosecond}
+var sweepConfig = embedded.Config{Dir: "d", SegmentBytes: 200, CompactionMemoryBudget: 430, ManualCompaction: true, IfMissing: log.CreateOptions{TombstoneRetention: time.Nanosecond}}
 
 var script = []string{
 	"a=1 b=1", "c=1", "a=2 d=1", "b", "e=1 f=1", "compact", "c=2 a", "g=1", "reopen",

@@ -26,7 +26,7 @@ import (
 
 const partitionPrefix = "partition-"
 
-// Log is an open log. It implements [log.Log] and [log.Compacter].
+// Log is an open log. It implements [log.Log] and [log.Compactor].
 type Log struct {
 	cfg        Config
 	fs         disk.FS
@@ -45,13 +45,14 @@ type Log struct {
 
 var (
 	_ log.Log       = (*Log)(nil)
-	_ log.Compacter = (*Log)(nil)
+	_ log.Compactor = (*Log)(nil)
 )
 
-// Create makes an empty log in cfg.Dir, or fails with [log.ErrExists]. What
-// opts leaves zero is taken from cfg.
+// Create makes an empty log in cfg.Dir, or fails with [log.ErrExists]. It has at
+// most 1,024 partitions, and counts a tombstone's age from when it was stored.
 func Create(ctx context.Context, cfg Config, opts log.CreateOptions) error {
-	cfg, err := cfg.shapedBy(opts).withDefaults()
+	cfg.IfMissing = opts
+	cfg, err := cfg.withDefaults()
 	if err != nil {
 		return err
 	}
@@ -148,7 +149,7 @@ func claim(ctx context.Context, cfg Config, mustBeNew bool) (identity, func() er
 	}
 	id, err := look()
 	if err == nil && id.ID == "" {
-		id = identity{ID: rand.Text(), Partitions: cfg.Partitions, TombstoneRetention: cfg.TombstoneRetention}
+		id = identity{ID: rand.Text(), Partitions: cfg.IfMissing.Partitions, TombstoneRetention: cfg.IfMissing.TombstoneRetention}
 		if err = lay(ctx, fsys, cfg.Dir, id); err != nil {
 			err = fmt.Errorf("create the log: %w", err)
 		}

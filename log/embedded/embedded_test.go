@@ -33,12 +33,12 @@ func TestConformance(t *testing.T) {
 					must(t, embedded.Create(disk.With(t.Context(), fsys), cfg, opts))
 					return func() log.Log { return open(t, fsys, cfg) }
 				},
-				Compact: func(t *testing.T, lg log.Log) { must(t, lg.(log.Compacter).Compact(t.Context())) },
+				Compact: func(t *testing.T, lg log.Log) { must(t, lg.(log.Compactor).Compact(t.Context())) },
 			})
 		}
 	}
 	t.Run("defaults", run(disk.OS{}, embedded.Config{}))
-	t.Run("tiny", run(disk.NewMemory(), embedded.Config{SegmentBytes: 300, CompactionMemoryBytes: 1000, ManualCompaction: true}))
+	t.Run("tiny", run(disk.NewMemory(), embedded.Config{SegmentBytes: 300, CompactionMemoryBudget: 1000, ManualCompaction: true}))
 }
 
 func TestOpenAndCreate(t *testing.T) {
@@ -49,7 +49,7 @@ func TestOpenAndCreate(t *testing.T) {
 	wantError(t, err, os.ErrNotExist)
 
 	must(t, embedded.Create(ctx, cfg, log.CreateOptions{Partitions: 3, TombstoneRetention: time.Minute}))
-	cfg.Partitions = 7
+	cfg.MustExist, cfg.IfMissing.Partitions = false, 7
 	info, err := open(t, disk.OS{}, cfg).Info(ctx)
 	if err != nil || info.Name != "users" || info.Partitions != 3 || info.TombstoneRetention != time.Minute {
 		t.Errorf("Info = %+v, %v", info, err)
@@ -61,8 +61,9 @@ func TestOpenAndCreate(t *testing.T) {
 
 func TestBadConfigIsRefused(t *testing.T) {
 	for _, cfg := range []embedded.Config{
-		{}, {Dir: "d", Partitions: -1}, {Dir: "d", Partitions: 1025}, {Dir: "d", TombstoneRetention: -1},
-		{Dir: "d", SegmentBytes: 1 << 30}, {Dir: "d", DirtyRatio: 2}, {Dir: "d", CompactionMemoryBytes: -1},
+		{}, {Dir: "d", IfMissing: log.CreateOptions{TombstoneRetention: -1}},
+		{Dir: "d", IfMissing: log.CreateOptions{Partitions: -1}}, {Dir: "d", IfMissing: log.CreateOptions{Partitions: 1025}},
+		{Dir: "d", SegmentBytes: 1 << 30}, {Dir: "d", DirtyRatio: 2}, {Dir: "d", CompactionMemoryBudget: -1},
 	} {
 		if _, err := embedded.Open(disk.With(t.Context(), disk.NewMemory()), cfg); err == nil {
 			t.Errorf("Open took %+v", cfg)

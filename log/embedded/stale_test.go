@@ -16,7 +16,7 @@ import (
 	"github.com/tabled/tabled/log/embedded"
 )
 
-var purging = embedded.Config{Dir: "d", TombstoneRetention: time.Nanosecond, SegmentBytes: 1, ManualCompaction: true}
+var purging = embedded.Config{Dir: "d", SegmentBytes: 1, ManualCompaction: true, IfMissing: log.CreateOptions{TombstoneRetention: time.Nanosecond}}
 
 func TestOnlyAReaderThatMissedATombstoneIsStale(t *testing.T) {
 	ctx, lg := t.Context(), open(t, disk.NewMemory(), purging)
@@ -87,7 +87,7 @@ func TestARestoredCopyIsNoticed(t *testing.T) {
 
 func TestRetentionCountsFromTheAppend(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		fsys, cfg := disk.NewMemory(), embedded.Config{Dir: "d", TombstoneRetention: time.Hour}
+		fsys, cfg := disk.NewMemory(), embedded.Config{Dir: "d", IfMissing: log.CreateOptions{TombstoneRetention: time.Hour}}
 		lg := open(t, fsys, cfg)
 		_, err := lg.Append(t.Context(), 0, []log.Record{
 			{Key: []byte("past"), Time: time.Unix(1, 0)}, {Key: []byte("future"), Time: time.Now().AddDate(1, 0, 0)},
@@ -139,7 +139,7 @@ func TestExactBatchesAreTrueStates(t *testing.T) {
 	}
 	for _, retention := range []time.Duration{10 * time.Millisecond, time.Hour} {
 		synctest.Test(t, func(t *testing.T) {
-			lg := open(t, disk.NewMemory(), embedded.Config{Dir: "d", SegmentBytes: 300, CompactionMemoryBytes: 1000, TombstoneRetention: retention})
+			lg := open(t, disk.NewMemory(), embedded.Config{Dir: "d", SegmentBytes: 300, CompactionMemoryBudget: 1000, IfMissing: log.CreateOptions{TombstoneRetention: retention}})
 			var group sync.WaitGroup
 			for n := range 6 {
 				group.Go(func() {

@@ -17,12 +17,12 @@ import (
 )
 
 // Log is a log in memory. It implements [log.Log], with conditional appends,
-// and [log.Compacter]. Any number of views, writers and state stores may share it.
+// and [log.Compactor]. Any number of views, writers and state stores may share it.
 type Log struct{ inner *embedded.Log }
 
 var (
 	_ log.Log       = (*Log)(nil)
-	_ log.Compacter = (*Log)(nil)
+	_ log.Compactor = (*Log)(nil)
 )
 
 // New returns an empty log, with an identity of its own and the name "memory".
@@ -30,9 +30,7 @@ var (
 func New(opts log.CreateOptions) (*Log, error) { return open(disk.NewMemory(), opts) }
 
 func open(fsys *disk.Memory, opts log.CreateOptions) (*Log, error) {
-	inner, err := embedded.Open(disk.With(context.Background(), fsys), embedded.Config{
-		Dir: "memory", Partitions: opts.Partitions, TombstoneRetention: opts.TombstoneRetention, ManualCompaction: true,
-	})
+	inner, err := embedded.Open(disk.With(context.Background(), fsys), embedded.Config{Dir: "memory", IfMissing: opts, ManualCompaction: true})
 	if err != nil {
 		return nil, err
 	}
@@ -58,7 +56,7 @@ func (l *Log) Append(ctx context.Context, partition int, records []log.Record, c
 	return l.inner.Append(ctx, partition, records, check)
 }
 
-// Compact implements [log.Compacter]. With a short
+// Compact implements [log.Compactor]. With a short
 // [log.CreateOptions.TombstoneRetention] it purges tombstones too, which is how a
 // test gets [log.ErrStale].
 func (l *Log) Compact(ctx context.Context) error { return l.inner.Compact(ctx) }

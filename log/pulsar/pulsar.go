@@ -48,7 +48,7 @@ type Log struct {
 
 var (
 	_ log.Log          = (*Log)(nil)
-	_ log.Compacter    = (*Log)(nil)
+	_ log.Compactor    = (*Log)(nil)
 	_ log.SchemaSource = (*Log)(nil)
 )
 

@@ -108,7 +108,7 @@ func fillEmbedded(ctx context.Context, args []string) error {
 		return err
 	}
 	w := workloads[args[1]].resized(records)
-	lg, err := embedded.Open(ctx, embedded.Config{Dir: args[0], Partitions: w.partitions, ManualCompaction: true})
+	lg, err := embedded.Open(ctx, embedded.Config{Dir: args[0], ManualCompaction: true, IfMissing: log.CreateOptions{Partitions: w.partitions}})
 	if err != nil {
 		return err
 	}

@@ -122,7 +122,7 @@ func (n *pulsarNamespace) warnOfCreation(ctx context.Context, lg log.Log) error 
 
 func (n *pulsarNamespace) MakesOnWrite() bool { return false }
 
-// CompactAdvice is never asked for, since a Pulsar log is a [log.Compacter].
+// CompactAdvice is never asked for, since a Pulsar log is a [log.Compactor].
 func (n *pulsarNamespace) CompactAdvice(string) string { return "" }
 
 func (n *pulsarNamespace) Close() error { return nil }
