@@ -1,20 +1,17 @@
 package table
 
 import (
-	"encoding/json"
 	"errors"
 	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/tabled/tabled/internal/jsoncheck"
 )
 
-const (
-	// maxArrayDepth bounds the arrays around a term, since each is read again.
-	maxArrayDepth = 16
-	// Up to this size, gjson's faster check cannot recurse too deeply.
-	shallowJSONBytes = 16 << 10
-)
+// maxArrayDepth bounds the arrays around a term, since each is read again.
+const maxArrayDepth = 16
 
 var (
 	errNotJSON     = errors.New("the value is not JSON")
@@ -36,11 +33,7 @@ func JSONIndex(name, field string) Index {
 		return index // a view refuses it
 	}
 	index.Terms = func(_ string, value []byte) ([]string, error) {
-		valid := gjson.ValidBytes
-		if len(value) > shallowJSONBytes {
-			valid = json.Valid
-		}
-		if !valid(value) {
+		if !jsoncheck.Valid(value) {
 			return nil, errNotJSON
 		}
 		return appendJSONTerms(nil, gjson.ParseBytes(value), path, 0)

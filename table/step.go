@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/tabled/tabled/internal/cell"
+	"github.com/tabled/tabled/internal/panics"
 	"github.com/tabled/tabled/log"
 )
 
@@ -49,11 +50,7 @@ func appendUnmapped(dst []byte, partition int, r *log.Record) (key, cells []byte
 
 // call runs the user's function, and puts the value or the row's error in source.
 func (m *Mapping) call(ctx context.Context, r *log.Record, source *cell.Source, seen *keyKinds) (key []byte, err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("it panicked: %v", cause)
-		}
-	}()
+	defer panics.Catch(&err)
 	row, err := m.Map(ctx, *r)
 	switch {
 	case err != nil:

@@ -47,6 +47,9 @@ type Options struct {
 // Decoder turns the parts of a record into JSON. The Decoder of format/registry
 // is one. ok is false if the part is in no format that it knows. An error that
 // matches [log.ErrUnavailable] is retried. It must be safe for concurrent use.
+//
+// If it also has the method Mapping() table.Mapping, as that of format/registry
+// does, a change of that mapping's version loads a stored view afresh.
 type Decoder interface {
 	Key(ctx context.Context, r log.Record) (json []byte, ok bool, err error)
 	Value(ctx context.Context, r log.Record) (json []byte, ok bool, err error)

@@ -5,11 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/tabled/tabled/format/internal/keytext"
+	"github.com/tabled/tabled/internal/cure"
+	"github.com/tabled/tabled/internal/jsoncheck"
+	"github.com/tabled/tabled/internal/wire"
 	"github.com/tabled/tabled/log"
 )
 
@@ -36,7 +38,7 @@ func (m *mapper) key(ctx context.Context, r log.Record) (key, error) {
 		} else if ok {
 			return keyFrom(doc)
 		}
-	} else if inWireFormat(r.Key, r.Headers, keytext.SchemaHeader) {
+	} else if wire.NamesSchema(r.Key, r.Headers, wire.KeySchemaHeader) {
 		return key{}, errNoRegistry
 	}
 	// The text of a number is the same whether or not it is JSON.
@@ -65,25 +67,20 @@ func (m *mapper) value(ctx context.Context, r log.Record) (document, error) {
 	if doc, ok := m.parse(r.Value); ok {
 		return doc, nil
 	}
-	if m.opts.Registry == nil && inWireFormat(r.Value, r.Headers, "__value_schema_id") {
+	if m.opts.Registry == nil && wire.NamesSchema(r.Value, r.Headers, wire.ValueSchemaHeader) {
 		return document{}, fmt.Errorf("cannot read the value: %w", errNoRegistry)
 	}
 	return document{}, notDebezium("it is not JSON")
 }
 
-var errNoRegistry = errors.New("it looks like a schema registry's wire format, such as Avro: give the registry's URL")
-
-func inWireFormat(data []byte, headers []log.Header, idHeader string) bool {
-	return len(data) >= 5 && data[0] == 0 ||
-		slices.ContainsFunc(headers, func(h log.Header) bool { return h.Key == idHeader })
-}
+var errNoRegistry = fmt.Errorf("it looks like a schema registry's wire format, such as Avro: %w", cure.ErrRegistry)
 
 // decoded takes what a [Decoder] returned.
 func decoded(data []byte, ok bool, err error) (document, bool, error) {
 	switch {
 	case err != nil || !ok:
 		return document{}, false, err
-	case !keytext.Valid(data):
+	case !jsoncheck.Valid(data):
 		return document{}, false, errors.New("the registry's decoder did not give JSON")
 	}
 	return document{Result: gjson.ParseBytes(data), decoded: true}, true, nil
@@ -96,12 +93,12 @@ func (m *mapper) parse(data []byte) (document, bool) {
 	if rest, ok := bytes.CutPrefix(data, []byte(`{"schema":`)); ok {
 		text, rest, _ := bytes.Cut(rest, []byte(`,"payload":`))
 		if payload, ok := bytes.CutSuffix(rest, []byte("}")); ok {
-			if s, ok := m.schemas.get(text); ok && keytext.Valid(payload) {
+			if s, ok := m.schemas.get(text); ok && jsoncheck.Valid(payload) {
 				return document{Result: gjson.ParseBytes(payload), schema: s}, true
 			}
 		}
 	}
-	if !keytext.Valid(data) {
+	if !jsoncheck.Valid(data) {
 		return document{}, false
 	}
 	whole := gjson.ParseBytes(data)

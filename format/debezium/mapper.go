@@ -9,6 +9,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/tabled/tabled/format/internal/keytext"
+	"github.com/tabled/tabled/internal/wire"
 	"github.com/tabled/tabled/log"
 	"github.com/tabled/tabled/table"
 )
@@ -17,8 +18,8 @@ import (
 const revision = 1
 
 var (
-	errTruncate = errors.New("debezium: the table was truncated, and the event does not say which rows went: " +
-		"snapshot the table into a new topic, and use DELETE in place of TRUNCATE")
+	errTruncate = fmt.Errorf("debezium: %w, and the event does not say which rows went: "+
+		"snapshot the table into a new topic, and use DELETE in place of TRUNCATE", wire.ErrTruncated)
 	errKeyChanged = errors.New("debezium: an update changed a key column, which would leave the old row behind: " +
 		"choose key columns that never change")
 	errBlindDelete = errors.New("debezium: a delete has neither a key nor the old row: " +
@@ -35,7 +36,7 @@ type mapper struct {
 func newMapper(opts Options) *mapper {
 	opts.KeyColumns = slices.Clone(opts.KeyColumns)
 	if opts.Placeholder == "" {
-		opts.Placeholder = defaultPlaceholder
+		opts.Placeholder = wire.Placeholder
 	}
 	return &mapper{opts: opts, placeholder: newPlaceholder(opts.Placeholder)}
 }

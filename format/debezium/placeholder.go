@@ -10,9 +10,9 @@ import (
 	"strings"
 
 	"github.com/tidwall/gjson"
-)
 
-const defaultPlaceholder = "__debezium_unavailable_value"
+	"github.com/tabled/tabled/internal/wire"
+)
 
 // placeholder recognizes what Debezium sends for a column that the database left
 // out of its log. Each type of column has its own form.
@@ -53,7 +53,7 @@ func (p *placeholder) matches(v gjson.Result) bool {
 	if v.Type != gjson.JSON {
 		return p.matchesText(v)
 	}
-	items := make([]gjson.Result, 0, len(defaultPlaceholder)+1)
+	items := make([]gjson.Result, 0, len(wire.Placeholder)+1)
 	v.ForEach(func(name, item gjson.Result) bool {
 		if v.IsArray() || p.matchesText(name) {
 			items = append(items, item)
@@ -82,6 +82,6 @@ func (p *placeholder) matchesText(v gjson.Result) bool {
 }
 
 func unavailableError(column string) error {
-	return fmt.Errorf("column %q is not in the log, which holds the placeholder of an unchanged TOAST value: "+
-		"set the table's REPLICA IDENTITY to FULL or use ReselectColumnsPostProcessor, then update or snapshot the row", column)
+	return fmt.Errorf("column %q is not in the log, which holds %w: "+
+		"set the table's REPLICA IDENTITY to FULL or use ReselectColumnsPostProcessor, then update or snapshot the row", column, wire.ErrPlaceholder)
 }

@@ -21,9 +21,9 @@ func (p *protoFile) decode(f frame) ([]byte, error) {
 	indexes, body := []int{0}, f.body
 	var err error
 	if f.prefixed {
-		indexes, body, err = wire.DecodeIndex(f.body, maxDepth)
+		indexes, body, err = confluent.DecodeIndex(f.body, maxDepth)
 	} else if len(f.afterID) > 0 {
-		indexes, _, err = wire.DecodeIndex(f.afterID, maxDepth)
+		indexes, _, err = confluent.DecodeIndex(f.afterID, maxDepth)
 	}
 	if err != nil {
 		return nil, misfit(errors.New("the message indexes after the ID are damaged"))

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/tabled/tabled/internal/cure"
+	"github.com/tabled/tabled/internal/wire"
 	"github.com/tabled/tabled/log"
 )
 
@@ -88,7 +90,7 @@ func (d *Decoder) Key(ctx context.Context, r log.Record) (json []byte, ok bool, 
 	if r.Key == nil || d.rawKeys || d.registry == nil {
 		return nil, false, nil
 	}
-	f, ok, err := unframe(r.Key, r.Headers, keyHeader)
+	f, ok, err := unframe(r.Key, r.Headers, wire.KeySchemaHeader)
 	if ok && err == nil {
 		json, err = d.decode(ctx, f)
 	}
@@ -96,7 +98,7 @@ func (d *Decoder) Key(ctx context.Context, r log.Record) (json []byte, ok bool, 
 	case err == nil:
 		return json, ok, nil
 	case f.prefixed && (errors.Is(err, errUnknown) || !errors.Is(err, log.ErrUnavailable)):
-		return nil, true, fmt.Errorf("key: %w; if keys are plain bytes that may start with a zero, set RawKeys", err)
+		return nil, true, fmt.Errorf("key: %w; if keys are plain bytes that may start with a zero, %w", err, cure.ErrRawKeys)
 	}
 	return nil, true, fmt.Errorf("key: %w", err)
 }
@@ -109,7 +111,7 @@ func (d *Decoder) Value(ctx context.Context, r log.Record) (json []byte, ok bool
 	}
 	f, ok := frame{id: schemaID{version: r.Schema}, body: r.Value}, r.Schema != ""
 	if d.registry != nil {
-		f, ok, err = unframe(r.Value, r.Headers, valueHeader)
+		f, ok, err = unframe(r.Value, r.Headers, wire.ValueSchemaHeader)
 	}
 	if ok && err == nil {
 		json, err = d.decode(ctx, f)

@@ -2,21 +2,15 @@ package registry
 
 import (
 	"fmt"
-	"slices"
 	"strconv"
 
 	"github.com/twmb/franz-go/pkg/sr"
 
-	"github.com/tabled/tabled/format/internal/keytext"
+	"github.com/tabled/tabled/internal/wire"
 	"github.com/tabled/tabled/log"
 )
 
-const (
-	keyHeader   = keytext.SchemaHeader
-	valueHeader = "__value_schema_id"
-)
-
-var wire sr.ConfluentHeader
+var confluent sr.ConfluentHeader
 
 // schemaID names a schema in one of three ways.
 type schemaID struct {
@@ -46,21 +40,15 @@ type frame struct {
 }
 
 // unframe reports whether data names a schema. As in Confluent's Java
-// deserializers, the last header of that name wins, and then the prefix.
+// deserializers, a header wins over the prefix.
 func unframe(data []byte, headers []log.Header, name string) (frame, bool, error) {
-	for _, h := range slices.Backward(headers) {
-		if h.Key != name {
-			continue
-		}
-		if h.Value == nil {
-			break
-		}
-		number, guid, rest, err := wire.DecodeIDOrGUID(h.Value)
+	if header := wire.SchemaHeader(headers, name); header != nil {
+		number, guid, rest, err := confluent.DecodeIDOrGUID(header)
 		if err != nil {
 			return frame{}, true, fmt.Errorf("the header %s holds no schema ID; check what wrote the record", name)
 		}
 		return frame{id: schemaID{number: number, guid: guid}, body: data, afterID: rest}, true, nil
 	}
-	number, body, err := wire.DecodeID(data)
-	return frame{id: schemaID{number: number}, body: body, prefixed: true}, err == nil, nil
+	number, body, ok := wire.CutPrefix(data)
+	return frame{id: schemaID{number: number}, body: body, prefixed: true}, ok, nil
 }

@@ -5,9 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 
+	"github.com/tabled/tabled/internal/panics"
 	"github.com/tabled/tabled/internal/sniff"
+	"github.com/tabled/tabled/internal/wire"
 	"github.com/tabled/tabled/log"
 	"github.com/tabled/tabled/table"
 )
@@ -17,11 +18,7 @@ func mapRecord(ctx context.Context, m table.Mapping, r log.Record) (mapped table
 	if m.Map == nil {
 		return table.Mapped{Key: r.Key, Value: r.Value}, nil
 	}
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("panic: %v", cause)
-		}
-	}()
+	defer panics.Catch(&err)
 	return m.Map(ctx, r)
 }
 
@@ -45,7 +42,7 @@ const (
 
 func fateOf(m table.Mapping, r log.Record, mapped table.Mapped, err error) fate {
 	switch {
-	case err != nil && strings.Contains(err.Error(), "TRUNCATE"), isTruncate(r.Value), isTruncate(mapped.Value):
+	case errors.Is(err, wire.ErrTruncated), isTruncate(r.Value), isTruncate(mapped.Value):
 		return truncate
 	case err != nil:
 		return stop
@@ -85,7 +82,7 @@ func noteOn(m table.Mapping, r log.Record, mapped table.Mapped) (n note) {
 	if mapped.Err != nil {
 		value, n = r.Value, note{isUnreadable, clip(mapped.Err)}
 		// The format knows of placeholders that were set to another text, too.
-		if strings.Contains(mapped.Err.Error(), "unchanged TOAST") {
+		if errors.Is(mapped.Err, wire.ErrPlaceholder) {
 			n = note{flags: hasPlaceholder}
 		}
 	}

@@ -9,17 +9,15 @@ import (
 	"slices"
 
 	"github.com/tabled/tabled/internal/sniff"
+	"github.com/tabled/tabled/internal/wire"
 )
-
-// placeholder is what Debezium sends for a TOASTed value that an update left alone.
-const placeholder = "__debezium_unavailable_value"
 
 // spellings are the JSON of the placeholder in a column of text, and of bytes in
 // each of Debezium's modes.
 var spellings = [][]byte{
-	[]byte(`"` + placeholder + `"`),
-	[]byte(`"` + base64.StdEncoding.EncodeToString([]byte(placeholder)) + `"`),
-	[]byte(`"` + hex.EncodeToString([]byte(placeholder)) + `"`),
+	[]byte(`"` + wire.Placeholder + `"`),
+	[]byte(`"` + base64.StdEncoding.EncodeToString([]byte(wire.Placeholder)) + `"`),
+	[]byte(`"` + hex.EncodeToString([]byte(wire.Placeholder)) + `"`),
 }
 
 // findPlaceholder looks for a column, or an element of one, that is the placeholder.
@@ -27,7 +25,7 @@ var spellings = [][]byte{
 // column has no name.
 func findPlaceholder(value []byte, framed bool) (column string, ok bool) {
 	if framed && !json.Valid(value) {
-		return "", bytes.Contains(value, []byte(placeholder))
+		return "", bytes.Contains(value, []byte(wire.Placeholder))
 	}
 	if !slices.ContainsFunc(spellings, func(s []byte) bool { return bytes.Contains(value, s) }) {
 		return "", false

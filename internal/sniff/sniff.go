@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tabled/tabled/internal/wire"
 	"github.com/tabled/tabled/log"
 )
 
@@ -37,7 +38,7 @@ func Format(key, value []byte, headers []log.Header) string {
 
 // NeedsRegistry reports whether the record seems to name a schema in a registry.
 func NeedsRegistry(key, value []byte, headers []log.Header) bool {
-	if KeySchemaInHeader(headers) || hasSchemaHeader(headers, "__value_schema_id") {
+	if KeySchemaInHeader(headers) || len(wire.SchemaHeader(headers, wire.ValueSchemaHeader)) > 0 {
 		return true
 	}
 	// Binary keys are common, so one is believed only if no value can tell.
@@ -53,18 +54,16 @@ func NeedsRegistry(key, value []byte, headers []log.Header) bool {
 // or else zero.
 func SchemaID(b []byte) int {
 	// Registries count from 1 or from 100,001, so the ID's top byte is zero too.
-	if len(b) < 6 || b[0] != 0 || b[1] != 0 {
-		return 0
+	if id, body, ok := wire.CutPrefix(b); ok && b[1] == 0 && len(body) > 0 {
+		return id
 	}
-	return int(binary.BigEndian.Uint32(b[1:]))
+	return 0
 }
 
 // KeySchemaInHeader reports whether a header names the key's schema, which leaves
 // the key without a prefix.
-func KeySchemaInHeader(headers []log.Header) bool { return hasSchemaHeader(headers, "__key_schema_id") }
-
-func hasSchemaHeader(headers []log.Header, name string) bool {
-	return slices.ContainsFunc(headers, func(h log.Header) bool { return h.Key == name && len(h.Value) > 0 })
+func KeySchemaInHeader(headers []log.Header) bool {
+	return len(wire.SchemaHeader(headers, wire.KeySchemaHeader)) > 0
 }
 
 // Operation returns the op of a Debezium change event in JSON, with or without

@@ -7,11 +7,12 @@
 package keytext
 
 import (
-	"encoding/json"
 	"errors"
 	"strings"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/tabled/tabled/internal/jsoncheck"
 )
 
 // Join returns the text of the key that has these parts.
@@ -37,7 +38,7 @@ func Prefix(parts ...string) string {
 // the rest their JSON without spaces, so numbers keep their digits. A key whose
 // only part is null is no key, and gives nil.
 func FromJSON(key []byte) ([]byte, error) {
-	if !Valid(key) {
+	if !jsoncheck.Valid(key) {
 		return nil, errors.New("the key is not JSON")
 	}
 	return FromValue(gjson.ParseBytes(key)), nil
@@ -100,16 +101,6 @@ func Part(v gjson.Result) string {
 func hasLoneSurrogate(v gjson.Result) bool {
 	n := strings.Count(v.Str, "\ufffd")
 	return n > 0 && n > strings.Count(v.Raw, "\ufffd")+strings.Count(strings.ToLower(v.Raw), `\ufffd`)
-}
-
-// Valid reports whether data is JSON, which gjson's parser takes on trust.
-func Valid(data []byte) bool {
-	// gjson is the quicker, but recurses without a limit, so that long input could
-	// exhaust the stack.
-	if len(data) > 64<<10 {
-		return json.Valid(data)
-	}
-	return gjson.ValidBytes(data)
 }
 
 func appendEscaped(dst []byte, part string) []byte {

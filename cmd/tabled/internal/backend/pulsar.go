@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/tabled/tabled/internal/cure"
 	"github.com/tabled/tabled/log"
 	"github.com/tabled/tabled/log/pulsar"
 )
@@ -91,15 +92,12 @@ func (n *pulsarNamespace) Open(ctx context.Context, name string, _ bool) (log.Lo
 	return pulsarLog{lg}, nil
 }
 
-// pulsarLog adds to a refusal how the command line spells its cure.
+// pulsarLog spells a refusal's cure as the command line does.
 type pulsarLog struct{ *pulsar.Log }
 
 func (l pulsarLog) Append(ctx context.Context, partition int, records []log.Record, check log.Check) (log.EventID, error) {
 	id, err := l.Log.Append(ctx, partition, records, check)
-	if errors.Is(err, log.ErrRefused) && strings.HasSuffix(err.Error(), "TrustEncoding") {
-		err = fmt.Errorf("%w, which is the parameter trust-encoding=on in --log", err)
-	}
-	return id, err
+	return id, cure.AsFlag(err)
 }
 
 // warnOfCreation speaks up where a mistyped name would pass for an empty table:

@@ -4,6 +4,7 @@
 package shape
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -58,7 +59,7 @@ func (f Flags) View(opts table.Options) (catalog.View, error) {
 	}
 	subset, err := table.OptionsFromMap(map[string]string{"subset": f.Subset})
 	if err != nil {
-		return view, errors.New(strings.Replace(err.Error(), "option subset", "--subset", 1))
+		return view, fmt.Errorf("--subset: %w", cmp.Or(errors.Unwrap(err), err))
 	}
 	if view.Subset = subset.Subset; view.Subset != nil {
 		view.Shape[catalog.ShapeSubset] = PartitionsText(view.Subset)
