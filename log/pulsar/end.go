@@ -2,11 +2,8 @@ package pulsar
 
 import (
 	"context"
-	"sync"
-	"sync/atomic"
 	"time"
 
-	"github.com/apache/pulsar-client-go/pulsar"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tabled/tabled/log"
@@ -83,70 +80,11 @@ func (l *Log) rawEnd(ctx context.Context, topic string) (log.Offset, error) {
 	}
 }
 
-// readerSet is what the calls of End and Read on one Log share.
-type readerSet struct {
-	traffic atomic.Int64 // about the bytes that all subscriptions have received
-
-	connecting sync.Mutex     // not mu, which the client's logger takes
-	client     pulsar.Client  // nil until the first subscription
-	unreleased sync.WaitGroup // counts the subscriptions that may still use it
-
-	mu      sync.Mutex
-	opening map[string]*subscription // by name
-	wakes   map[chan struct{}]bool   // one for each partition being read
-	probes  map[string][]idleProbe   // by topic
-}
-
 // idleProbe is a subscription that End may use again.
 type idleProbe struct {
 	*subscription
 	// rescue reports whether it kept the subscription from being closed.
 	rescue func() bool
-}
-
-// register makes a subscription known to the client's logger, until forget.
-func (r *readerSet) register(s *subscription) (forget func()) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.opening == nil {
-		r.opening = map[string]*subscription{}
-	}
-	r.opening[s.name] = s
-	return func() {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		delete(r.opening, s.name)
-	}
-}
-
-func (r *readerSet) subscription(name string) *subscription {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.opening[name]
-}
-
-// listen returns a channel that wakeAll signals, until forget.
-func (r *readerSet) listen() (wake chan struct{}, forget func()) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.wakes == nil {
-		r.wakes = map[chan struct{}]bool{}
-	}
-	wake = make(chan struct{}, 1)
-	r.wakes[wake] = true
-	return wake, func() {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		delete(r.wakes, wake)
-	}
-}
-
-func (r *readerSet) wakeAll() {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for wake := range r.wakes {
-		signal(wake)
-	}
 }
 
 // keepProbe closes s after probeLife, or with life, unless it is taken first.

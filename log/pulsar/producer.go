@@ -18,7 +18,8 @@ import (
 // reconnects, since the client would then send again what may be stored.
 type producer struct {
 	client    pulsar.Producer
-	capacity  int // the most messages in an entry
+	patience  time.Duration // for it to close
+	capacity  int           // the most messages in an entry
 	exclusive bool
 	// end is the offset after its last entry, or zero. For an exclusive producer
 	// that is the end of the partition.
@@ -38,14 +39,14 @@ var (
 func (l *Log) openProducer(lane *lane, messages int, exclusive bool) (*producer, error) {
 	const never = 100 * 365 * 24 * time.Hour
 	// The client allocates its queues in full, so they start small.
-	p := &producer{capacity: max(2*messages, 1024), exclusive: exclusive}
+	p := &producer{patience: l.clientPatience(), capacity: max(2*messages, 1024), exclusive: exclusive}
 	mode := pulsar.ProducerAccessModeShared
 	if exclusive {
 		mode = pulsar.ProducerAccessModeExclusive
 	}
 	p.usable, p.spoil = context.WithCancelCause(l.life)
 	var err error
-	p.client, err = l.client.CreateProducer(pulsar.ProducerOptions{
+	p.client, err = l.createProducer(pulsar.ProducerOptions{
 		Topic:              lane.topic,
 		Name:               l.lanes.producerName,
 		Schema:             lane.schema.forProducer(),
@@ -81,7 +82,7 @@ func (p *producer) spoiled() bool { return p.usable.Err() != nil }
 
 func (p *producer) close() {
 	p.spoil(log.ErrClosed)
-	p.client.Close()
+	within(p.patience, p.client.Close)
 }
 
 // stagedEntry is a batch that the client holds and has not sent.
@@ -95,7 +96,8 @@ type stagedEntry struct {
 }
 
 // stage hands the messages to the client. After an error the producer must be
-// closed, since a flush would send the rest of them.
+// closed, since a flush would send the rest of them. It does not wait: the
+// client's queue has room, and the schema's version came with the producer.
 func (p *producer) stage(messages []pulsar.ProducerMessage) (*stagedEntry, error) {
 	e := &stagedEntry{producer: p, waiting: len(messages)}
 	note := e.note

@@ -18,7 +18,6 @@ import (
 
 	"github.com/apache/pulsar-client-go/pulsar"
 	clientlog "github.com/apache/pulsar-client-go/pulsar/log"
-	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/tabled/tabled/log"
 )
@@ -55,7 +54,13 @@ var (
 // Open connects to an existing topic. It returns [log.ErrNotFound] if there is
 // none, [log.ErrDenied] if a certificate, the credentials or a permission
 // fails, and [log.ErrUnavailable] if no broker answers. ctx bounds only the call.
+//
+// It refuses to run in a program whose build has selected a version of
+// pulsar-client-go other than v0.20.0 or v0.21.0, and says how to pin one.
 func Open(ctx context.Context, cfg Config) (*Log, error) {
+	if err := checkLinkedClient(); err != nil {
+		return nil, err
+	}
 	c, err := newCluster(cfg)
 	if err != nil {
 		return nil, err
@@ -78,26 +83,6 @@ func Open(ctx context.Context, cfg Config) (*Log, error) {
 		return nil, err
 	}
 	return l, nil
-}
-
-func (l *Log) newClient(logger clientlog.Logger) (pulsar.Client, error) {
-	client, err := pulsar.NewClient(pulsar.ClientOptions{
-		URL:               l.cfg.URL,
-		TLSConfig:         l.cfg.TLS,
-		Authentication:    l.credentials.provider(l.life),
-		ConnectionTimeout: l.cfg.Timeout,
-		OperationTimeout:  l.cfg.Timeout,
-		KeepAliveInterval: l.cfg.Timeout,
-		// Past its limit the client blocks in the middle of a batch.
-		MemoryLimitBytes:  -1,
-		Description:       "tabled",
-		Logger:            logger,
-		MetricsRegisterer: prometheus.NewRegistry(),
-	})
-	if err != nil {
-		return nil, fmt.Errorf("set up the Pulsar client: %w", err)
-	}
-	return client, nil
 }
 
 // Route returns the partition that the Java client's default hashing scheme,
@@ -123,9 +108,9 @@ func (l *Log) Close() error {
 		l.end()
 		l.gate.Unlock()
 		l.calls.Wait()
-		l.readers.close(l.cfg.Timeout)
+		l.readers.close(l.cfg.Timeout, l.clientPatience())
 		l.lanes.close()
-		l.client.Close()
+		within(l.clientPatience(), l.client.Close)
 		l.close()
 	})
 	return nil

@@ -137,7 +137,7 @@ func serveControl(t *testing.T, serve func(*controlConn)) string {
 func TestABrokerThatCannotLookWithoutCreating(t *testing.T) {
 	var lookups atomic.Int64
 	cfg := Config{Topic: "usres", URL: serveControl(t, func(c *controlConn) {
-		for request, err := c.receive(); err == nil; request, err = c.receive() {
+		for request, _, err := c.receive(); err == nil; request, _, err = c.receive() {
 			switch request.number(1) {
 			case cmdConnect:
 				_ = c.send(cmdConnect+1, nil)

@@ -31,7 +31,7 @@ func TestRefusedRequestLeavesNoGoroutine(t *testing.T) {
 	for _, disconnects := range []bool{false, true} {
 		// A bubble fails if a goroutine still sleeps at its end.
 		synctest.Test(t, func(t *testing.T) {
-			s := &subscription{lost: make(chan struct{})}
+			s := &subscription{patience: time.Minute, lost: make(chan struct{})}
 			s.consumer = refusedConsumer{subscription: s, disconnects: disconnects}
 			start := time.Now()
 			_, err := s.last(t.Context(), noEntry)

@@ -22,9 +22,6 @@ const (
 	fullWindow = 2048
 	// windowStep is the factor by which a window shrinks and grows.
 	windowStep = 8
-	// maxQueuedBytes bounds what one subscription holds, as the window, which
-	// counts messages, cannot.
-	maxQueuedBytes = 64 << 20
 	// A seek is a reconnect, which the broker refuses until it is ready.
 	seekAttempts = 8
 )
@@ -56,13 +53,13 @@ type source struct {
 type subscription struct {
 	source
 	readers  *readerSet
+	patience time.Duration // for one call of the client
 	name     string
 	consumer pulsar.Consumer
 	pacing   chan pulsar.ConsumerMessage
 	paced    int64 // messages taken from pacing
 
 	reconnects uint // the client reads it at each disconnect
-	seeking    atomic.Bool
 	sought     chan struct{}
 	asking     atomic.Bool    // for the last message, and the client has yet to call backoff
 	asked      atomic.Bool    // ever, so the subscription is open and never reconnects
@@ -71,6 +68,7 @@ type subscription struct {
 	closing    sync.Once
 
 	mu        sync.Mutex
+	seeking   bool // the next disconnect is taken for the seek's
 	listening bool
 	versions  versionCache
 	partial   *entry
@@ -89,29 +87,42 @@ func (l *Log) subscribe(ctx context.Context, from source) (*subscription, error)
 	if err != nil {
 		return nil, err
 	}
-	s := &subscription{
-		source: from, readers: &l.readers, name: "tabled-" + rand.Text(), newest: noEntry, listening: from.start == noEntry && !from.latest,
-		pacing: make(chan pulsar.ConsumerMessage, from.window/2), versions: versionCache{names: &l.versions},
-		sought: make(chan struct{}), filled: make(chan struct{}, 1), lost: make(chan struct{}),
-	}
-	l.readers.unreleased.Add(1)
-	opened := make(chan error, 1)
-	s.calls.Go(func() { opened <- s.open(c) })
-	select {
-	case err = <-opened:
-	case <-ctx.Done():
-		err = ctx.Err()
-	}
-	if err == nil && s.start != noEntry {
-		// A disconnect just before the seek would pass for the seek's own. The
-		// seek then ends the subscription, which this finds out.
-		_, err = s.last(ctx, noEntry)
-	}
-	if err != nil {
+	s := l.newSubscription(from)
+	if err := s.begin(ctx, c); err != nil {
 		s.close()
 		return nil, err
 	}
 	return s, nil
+}
+
+func (l *Log) newSubscription(from source) *subscription {
+	l.readers.unreleased.Add(1)
+	return &subscription{
+		source: from, readers: &l.readers, patience: l.clientPatience(), name: "tabled-" + rand.Text(),
+		newest: noEntry, listening: from.start == noEntry && !from.latest,
+		pacing: make(chan pulsar.ConsumerMessage, from.window/2), versions: versionCache{names: &l.versions},
+		sought: make(chan struct{}), filled: make(chan struct{}, 1), lost: make(chan struct{}),
+	}
+}
+
+// begin returns once the subscription is open at its start.
+func (s *subscription) begin(ctx context.Context, c pulsar.Client) error {
+	opened := make(chan error, 1)
+	s.calls.Go(func() { opened <- s.open(c) })
+	select {
+	case err := <-opened:
+		if err != nil || s.start == noEntry {
+			return err
+		}
+	case <-time.After(s.patience):
+		return errClientSilent
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	// A disconnect just before the seek would pass for the seek's own. The seek
+	// then ends the subscription, which this finds out.
+	_, err := s.last(ctx, noEntry)
+	return err
 }
 
 func (s *subscription) open(c pulsar.Client) error {
@@ -146,11 +157,13 @@ func (s *subscription) open(c pulsar.Client) error {
 		s.consumer = nil
 		return err
 	case !s.tapped.Load():
-		return fmt.Errorf("%w: this version of pulsar-client-go does not report the messages that it drops; build with v0.20.0", log.ErrFormat)
+		return fmt.Errorf("%w: this pulsar-client-go does not report the messages that it drops; build with %s", log.ErrFormat, knownClients[0])
 	case s.start == noEntry:
 		return nil
 	}
-	s.seeking.Store(true)
+	if err := s.beginSeek(); err != nil {
+		return err
+	}
 	if err := s.consumer.Seek(s.start.messageID()); err != nil {
 		return err
 	}
@@ -162,6 +175,16 @@ func (s *subscription) open(c pulsar.Client) error {
 	}
 }
 
+// beginSeek refuses after a disconnect. The client is then reconnecting, on the
+// goroutine that a seek would wait for, and [retryPolicy] may hold that until
+// the consumer is closed.
+func (s *subscription) beginSeek() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.seeking = s.cause == nil
+	return s.cause
+}
+
 func (id entryID) messageID() pulsar.MessageID {
 	return pulsar.NewMessageID(id.ledger, id.entry, -1, 0)
 }
@@ -169,22 +192,22 @@ func (id entryID) messageID() pulsar.MessageID {
 // backoff is called by the client at each disconnect, and at the start of each
 // request for the last message.
 func (s *subscription) backoff() backoff.Policy {
-	if s.seeking.CompareAndSwap(true, false) {
+	s.mu.Lock() // throughout, so that a disconnect comes either before beginSeek or after it
+	defer s.mu.Unlock()
+	if s.seeking {
 		s.reconnects = 0 // the client has read it for this time
-		s.mu.Lock()
-		s.listening = s.cause == nil
-		s.mu.Unlock()
+		s.seeking, s.listening = false, s.cause == nil
 		close(s.sought)
 		return backoff.NewDefaultBackoffWithInitialBackOff(2 * time.Millisecond)
 	}
 	// If a disconnect passes for the request, the request is taken for the disconnect.
 	if !s.asking.Swap(false) {
-		s.lose(errReaderDropped)
+		s.loseLocked(errReaderDropped)
 	}
 	return &retryPolicy{exit: s.asked.Load()}
 }
 
-// retryPolicy puts a retry off for good.
+// retryPolicy puts a retry off until the consumer is closed.
 type retryPolicy struct {
 	// exit means that only a request for the last message can come to retry. The
 	// client would sleep in it until its timeout, even after Close, and has no way
@@ -202,77 +225,12 @@ func (p *retryPolicy) Next() time.Duration {
 func (*retryPolicy) IsMaxBackoffReached() bool { return false }
 func (*retryPolicy) Reset()                    {}
 
-// BeforeConsume takes a message on the connection's goroutine.
-func (s *subscription) BeforeConsume(message pulsar.ConsumerMessage) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if !s.listening {
-		return
-	}
-	m := message.Message
-	index := max(m.ID().BatchIdx(), 0)
-	if index == 0 && s.partial == nil {
-		s.partial = startEntry(m)
-		s.partial.schema = s.versions.name(m.SchemaVersion())
-	} else if index == 0 || s.partial == nil {
-		s.loseLocked(fmt.Errorf("%w: the broker sent a part of a batch", log.ErrUnavailable))
-		return
-	}
-	if s.partial.add(m, index); int64(index)+1 == s.partial.slots {
-		s.push(s.partial)
-	}
-}
-
-// OnAcknowledge is part of [pulsar.ConsumerInterceptor].
-func (*subscription) OnAcknowledge(pulsar.Consumer, pulsar.MessageID) {}
-
-// OnNegativeAcksSend is part of [pulsar.ConsumerInterceptor].
-func (*subscription) OnNegativeAcksSend(pulsar.Consumer, []pulsar.MessageID) {}
-
 // OnConsumerClose learns that the client has given the consumer up.
 func (s *subscription) OnConsumerClose(_ pulsar.Consumer, err error) {
 	if err == nil {
 		err = errReaderDropped
 	}
 	s.lose(err)
-}
-
-// dropped queues an entry that the client could not read.
-func (s *subscription) dropped(id entryID, why flaw) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if !s.listening {
-		return
-	}
-	e := newEntry(id, 1)
-	if e.flaw = why; s.partial != nil {
-		e.flaw = damaged
-	}
-	s.push(e)
-}
-
-func (s *subscription) push(e *entry) {
-	s.partial = nil
-	if !s.newest.before(e.id) {
-		s.loseLocked(fmt.Errorf("%w: the broker went back from message %v to %v", log.ErrUnavailable, s.newest, e.id))
-		return
-	}
-	if s.queued > maxQueuedBytes {
-		s.loseLocked(errOverrun)
-		return
-	}
-	e.arrived = s.readers.now(s.received)
-	s.readers.traffic.Add(e.size + e.slots*slotBytes)
-	s.queue, s.newest, s.received = append(s.queue, e), e.id, s.received+e.slots
-	s.queued += e.cost()
-	signal(s.filled)
-}
-
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
 }
 
 // lose ends the subscription. What it has queued is still good.
@@ -291,59 +249,6 @@ func (s *subscription) loseLocked(cause error) {
 	if errors.Is(cause, errOverrun) {
 		s.release() // at once, for the reader may be held up
 	}
-}
-
-// next returns the next entry, which the caller owns, or nil if there is none
-// by the time that either channel is ready.
-func (s *subscription) next(ctx context.Context, timer <-chan time.Time, wake <-chan struct{}) (*entry, error) {
-	for {
-		if err := ctx.Err(); err != nil {
-			return nil, err
-		}
-		if e, err := s.take(); e != nil || err != nil {
-			return e, err
-		}
-		select {
-		case <-s.pacing:
-			s.pace()
-		case <-s.filled:
-		case <-s.lost:
-		case <-ctx.Done():
-		case <-timer:
-			return nil, nil
-		case <-wake:
-			return nil, nil
-		}
-	}
-}
-
-func (s *subscription) take() (*entry, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if len(s.queue) == 0 {
-		return nil, s.cause
-	}
-	e := s.queue[0]
-	s.queue[0], s.queue, s.queued = nil, s.queue[1:], s.queued-e.cost()
-	return e, nil
-}
-
-// pace counts one message taken from the client's channel, and takes the rest.
-func (s *subscription) pace() {
-	for s.paced++; ; s.paced++ {
-		select {
-		case <-s.pacing:
-		default:
-			return
-		}
-	}
-}
-
-// progress returns the last entry that has arrived, and how many messages have.
-func (s *subscription) progress() (entryID, int64) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.newest, s.received
 }
 
 // last returns the offset after the last entry that the subscription can be
@@ -381,6 +286,9 @@ func (s *subscription) last(ctx context.Context, done entryID) (log.Offset, erro
 		return end, nil
 	case <-s.lost:
 		return log.Offset{}, s.cause
+	case <-time.After(s.patience):
+		s.lose(errClientSilent)
+		return log.Offset{}, errClientSilent
 	case <-ctx.Done():
 		return log.Offset{}, ctx.Err()
 	}

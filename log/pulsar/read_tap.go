@@ -3,44 +3,9 @@ package pulsar
 import (
 	"fmt"
 	"strings"
-	"time"
 
-	"github.com/apache/pulsar-client-go/pulsar"
 	clientlog "github.com/apache/pulsar-client-go/pulsar/log"
 )
-
-// readClient returns the client that subscriptions use. It is not the writers':
-// a load would hold their receipts up on its connections.
-func (l *Log) readClient() (pulsar.Client, error) {
-	r := &l.readers
-	r.connecting.Lock()
-	defer r.connecting.Unlock()
-	if r.client != nil {
-		return r.client, nil
-	}
-	client, err := l.newClient(clientTap{clientlog.DefaultNopLogger(), r})
-	if err != nil {
-		return nil, err
-	}
-	r.client = client
-	return client, nil
-}
-
-// close must follow every other call. It gives the subscriptions up to patience
-// to end first, since a request that is under way makes a closed client connect
-// again, and nothing would close that connection.
-func (r *readerSet) close(patience time.Duration) {
-	if r.client == nil {
-		return
-	}
-	ended := make(chan struct{})
-	go func() { r.unreleased.Wait(); close(ended) }()
-	select {
-	case <-ended:
-	case <-time.After(patience):
-	}
-	r.client.Close()
-}
 
 // clientTap is the client's logger. The client tells nothing else of an entry
 // that it drops, so each subscription listens here.
