@@ -80,6 +80,8 @@ func (v *reader) session() bool {
 		return false
 	}
 	defer view.Close()
+	v.record(func() { v.views[v.name] = view })
+	defer v.record(func() { delete(v.views, v.name) })
 	v.rebuilds = 0
 	defer v.countRebuilds(view)
 

@@ -76,6 +76,7 @@ type Run struct {
 	counts  Counts
 	deleted []string
 	waiting map[string]error // the unfinished tasks, with their last errors
+	views   map[string]View  // the open ones, by task
 }
 
 // closePatience bounds the wait for a run that was told to stop.
@@ -99,7 +100,10 @@ func Start(ctx context.Context, cfg Config) (*Run, error) {
 	if err != nil {
 		return nil, errors.Join(err, lg.Close())
 	}
-	r := &Run{cfg: cfg, partitions: info.Partitions, written: make(chan struct{}), done: make(chan struct{}), waiting: map[string]error{}}
+	r := &Run{
+		cfg: cfg, partitions: info.Partitions, written: make(chan struct{}), done: make(chan struct{}),
+		waiting: map[string]error{}, views: map[string]View{},
+	}
 	r.life, r.stop = context.WithCancel(context.WithoutCancel(ctx))
 	r.ending, r.end = context.WithCancel(r.life)
 	for lane := range r.writers {
@@ -158,24 +162,20 @@ func (r *Run) DeletedKeys() []string {
 
 // Finish ends the run, once the faults are over. Each writer goes on until a
 // write is acknowledged. Every view and watch must then catch up within ctx, by
-// itself, and so must a view that starts cold. Finish may be called again.
+// itself, and so must a view that starts cold. Otherwise the error has the status
+// of each late view, and the [Stacks]. Finish may be called again.
 func (r *Run) Finish(ctx context.Context) (*History, error) {
 	r.end()
 	select {
 	case <-r.done:
 	case <-ctx.Done():
 	}
-	var late []error
-	r.record(func() {
-		for name, err := range r.waiting {
-			late = append(late, fmt.Errorf("%s did not finish: %w", name, err))
-		}
-	})
+	late := r.explainLate()
 	r.stop()
 	select {
 	case <-r.done:
 	case <-time.After(closePatience):
-		return nil, errors.Join(append(late, errors.New("a call ignores its context, or a Close hangs"))...)
+		return nil, errors.Join(append(late, fmt.Errorf("a call ignores its context, or a Close hangs:\n%s", Stacks()))...)
 	}
 	if len(r.waiting) > 0 {
 		return &r.history, errors.Join(append(late, context.Cause(ctx))...)
