@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -14,7 +13,6 @@ import (
 	"github.com/tabled/tabled/cmd/tabled/internal/backend"
 	"github.com/tabled/tabled/cmd/tabled/internal/shape"
 	"github.com/tabled/tabled/internal/catalog"
-	"github.com/tabled/tabled/internal/jsonl"
 )
 
 // app is what the commands share.
@@ -120,54 +118,4 @@ func (a *app) close() error {
 		return nil
 	}
 	return a.catalog.Close()
-}
-
-func givenFlags(flags *pflag.FlagSet) (names []string) {
-	flags.Visit(func(flag *pflag.Flag) { names = append(names, flag.Name) })
-	return names
-}
-
-// flagsFromEnvironment sets each flag that was not given from its TABLED_
-// variable, unless that is empty.
-func flagsFromEnvironment(flags *pflag.FlagSet) error {
-	var errs []error
-	flags.VisitAll(func(flag *pflag.Flag) {
-		variable := "TABLED_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
-		if value := os.Getenv(variable); value != "" && !flag.Changed && flag.Name != "help" {
-			if err := flags.Set(flag.Name, value); err != nil {
-				errs = append(errs, fmt.Errorf("%s: %w", variable, err))
-			}
-		}
-	})
-	return errors.Join(errs...)
-}
-
-// argsOfUse accepts as many arguments as a command's Use names.
-func argsOfUse(cmd *cobra.Command, args []string) error {
-	names := strings.Fields(cmd.Use)[1:]
-	switch {
-	case len(args) < len(names):
-		return fmt.Errorf("missing %s\nusage: %s", strings.Join(names[len(args):], " and "), cmd.UseLine())
-	case len(args) > len(names):
-		return fmt.Errorf("too many arguments; quote one that has spaces\nusage: %s", cmd.UseLine())
-	}
-	return nil
-}
-
-// keyFlag is --key-base64, which says how to read a KEY argument.
-type keyFlag struct{ isBase64 bool }
-
-func (k *keyFlag) register(cmd *cobra.Command) {
-	cmd.Flags().BoolVar(&k.isBase64, "key-base64", false, "KEY is in base64")
-}
-
-func (k *keyFlag) decode(arg string) (string, error) {
-	if !k.isBase64 {
-		return arg, nil
-	}
-	key, err := jsonl.DecodeBase64([]byte(arg))
-	if err != nil {
-		return "", fmt.Errorf("the key %.80q %w", arg, err)
-	}
-	return string(key), nil
 }

@@ -5,7 +5,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tabled/tabled/log"
 	"github.com/tabled/tabled/table"
 )
 
@@ -32,12 +31,7 @@ func (a *app) write(ctx context.Context, name string, patch table.Patch[[]byte],
 	if err != nil {
 		return err
 	}
-	var position log.Position
-	if len(conditions) == 0 {
-		position, err = writer.Patch(ctx, patch)
-	} else {
-		position, err = writer.PatchIf(ctx, patch, conditions)
-	}
+	position, err := writer.Patch(ctx, patch, conditions)
 	if err != nil {
 		return err
 	}

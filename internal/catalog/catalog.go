@@ -71,8 +71,8 @@ func OneTerm(term string) table.Range { return table.Range{From: term, To: term 
 
 // Writer writes to one table. Its methods are those of [table.Writer].
 type Writer interface {
-	Patch(ctx context.Context, patch table.Patch[[]byte]) (log.Position, error)
-	PatchIf(ctx context.Context, patch table.Patch[[]byte], conditions map[string]table.Condition) (log.Position, error)
+	// Patch is [table.Writer.PatchIf], or with no conditions [table.Writer.Patch].
+	Patch(ctx context.Context, patch table.Patch[[]byte], conditions map[string]table.Condition) (log.Position, error)
 	Pipeline(ctx context.Context) Pipeline
 }
 

@@ -207,12 +207,15 @@ type writer struct {
 	name    string
 }
 
-func (w writer) PatchIf(ctx context.Context, patch table.Patch[[]byte], conditions map[string]table.Condition) (log.Position, error) {
+func (w writer) Patch(ctx context.Context, patch table.Patch[[]byte], conditions map[string]table.Condition) (log.Position, error) {
+	if len(conditions) == 0 {
+		return w.Writer.Patch(ctx, patch)
+	}
 	view, err := w.catalog.view(ctx, w.name)
 	if err != nil {
 		return log.Position{}, err
 	}
-	return w.Writer.PatchIf(ctx, view, patch, conditions)
+	return w.PatchIf(ctx, view, patch, conditions)
 }
 
 func (w writer) Pipeline(ctx context.Context) Pipeline { return w.Writer.Pipeline(ctx) }

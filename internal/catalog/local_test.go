@@ -44,7 +44,7 @@ func TestLocalSharesALogAndRemovesTemporaryState(t *testing.T) {
 		must(err)
 		writer, err := tables.Writer(ctx, "t")
 		must(err)
-		position, err := writer.Patch(ctx, table.Patch[[]byte]{Set: map[string][]byte{"a": []byte(value)}})
+		position, err := writer.Patch(ctx, table.Patch[[]byte]{Set: map[string][]byte{"a": []byte(value)}}, nil)
 		must(err)
 		must(reader.Ready(ctx))
 		must(reader.WaitFor(ctx, position))

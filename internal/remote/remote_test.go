@@ -98,7 +98,7 @@ func TestWriteWithoutAnAnswer(t *testing.T) {
 			sent.Add(1)
 			fault.handler(w, r)
 		}})
-		_, err := writerOf(t, c).Patch(t.Context(), table.Patch[[]byte]{Delete: []string{"a"}})
+		_, err := writerOf(t, c).Patch(t.Context(), table.Patch[[]byte]{Delete: []string{"a"}}, nil)
 		if err == nil || errors.Is(err, log.ErrUnknownOutcome) != fault.unknown || sent.Load() != 1 {
 			t.Errorf("%s: sent %d times, and got %v", name, sent.Load(), err)
 		}

@@ -32,11 +32,7 @@ type writer struct {
 	start   log.Position
 }
 
-func (w writer) Patch(ctx context.Context, patch table.Patch[[]byte]) (log.Position, error) {
-	return w.PatchIf(ctx, patch, nil)
-}
-
-func (w writer) PatchIf(ctx context.Context, patch table.Patch[[]byte], conditions map[string]table.Condition) (log.Position, error) {
+func (w writer) Patch(ctx context.Context, patch table.Patch[[]byte], conditions map[string]table.Condition) (log.Position, error) {
 	req := request{method: http.MethodPatch, path: w.path, writes: true}
 	written, err := call[api.Written](ctx, w.catalog, withBody(req, api.PatchOf(patch, conditions)))
 	return written.Position, err

@@ -29,12 +29,7 @@ func (s *Server) write(ctx context.Context, name string, patch table.Patch[[]byt
 	if err != nil {
 		return nil, err
 	}
-	var position log.Position
-	if len(conditions) == 0 {
-		position, err = writer.Patch(ctx, patch)
-	} else {
-		position, err = writer.PatchIf(ctx, patch, conditions)
-	}
+	position, err := writer.Patch(ctx, patch, conditions)
 	if errors.Is(err, table.ErrConflict) {
 		// A read bound to this sees the write that won.
 		if reader, err := s.open(ctx, name); err == nil {

@@ -1,16 +1,4 @@
-import java.nio.ByteBuffer;
 import java.nio.charset.StandardCharsets;
-import java.security.MessageDigest;
-import java.util.Properties;
-import org.apache.kafka.common.serialization.Serdes;
-import org.apache.kafka.common.utils.Bytes;
-import org.apache.kafka.streams.KafkaStreams;
-import org.apache.kafka.streams.StoreQueryParameters;
-import org.apache.kafka.streams.StreamsBuilder;
-import org.apache.kafka.streams.kstream.Consumed;
-import org.apache.kafka.streams.kstream.Materialized;
-import org.apache.kafka.streams.state.KeyValueStore;
-import org.apache.kafka.streams.state.QueryableStoreTypes;
 import org.apache.kafka.streams.state.ReadOnlyKeyValueStore;
 
 /**
@@ -19,21 +7,16 @@ import org.apache.kafka.streams.state.ReadOnlyKeyValueStore;
  */
 public class GetPeer {
     public static void main(String[] args) {
-        int status = 0;
-        try {
+        Peer.run(() -> {
             int keys = Integer.parseInt(args[3]), gets = Integer.parseInt(args[4]);
             byte[][] present = randomKeys(keys, gets, 1, ""), absent = randomKeys(keys, gets, 2, "-");
-            var table = load(args[0], args[1], args[2]);
+            // The record cache holds only writes, so it would just cost each get a look.
+            var table = new GlobalTable(args[0], args[1], args[2], GlobalTable.Cache.OFF).load();
             byte[][] values = new byte[gets][], none = new byte[gets][];
             long presentTime = getAll(table, present, values), absentTime = getAll(table, absent, none);
             System.out.println("{\"present\":" + report(presentTime, present, values)
                 + ",\"absent\":" + report(absentTime, absent, none) + "}");
-        } catch (Throwable e) {
-            e.printStackTrace();
-            status = 1;
-        }
-        // The state is thrown away, so it need not be closed.
-        Runtime.getRuntime().halt(status);
+        });
     }
 
     /** The twin of randomKeys in reads.go. */
@@ -47,29 +30,6 @@ public class GetPeer {
         return chosen;
     }
 
-    private static ReadOnlyKeyValueStore<byte[], byte[]> load(String brokers, String topic, String dir) throws Exception {
-        var settings = new Properties();
-        settings.put("application.id", "bench");
-        settings.put("bootstrap.servers", brokers);
-        settings.put("state.dir", dir);
-        settings.put("global.consumer.max.poll.records", "20000");
-        settings.put("global.consumer.max.partition.fetch.bytes", "8388608");
-        settings.put("global.consumer.receive.buffer.bytes", "-1");
-        var builder = new StreamsBuilder();
-        // The record cache holds only writes, so it would just cost each get a look.
-        var uncached = Materialized.<byte[], byte[], KeyValueStore<Bytes, byte[]>>as("table").withCachingDisabled();
-        builder.globalTable(topic, Consumed.with(Serdes.ByteArray(), Serdes.ByteArray()), uncached);
-        var streams = new KafkaStreams(builder.build(), settings);
-        streams.start();
-        while (streams.state() != KafkaStreams.State.RUNNING) {
-            if (!streams.state().isRunningOrRebalancing()) {
-                throw new IllegalStateException("Streams is " + streams.state());
-            }
-            Thread.sleep(1);
-        }
-        return streams.store(StoreQueryParameters.fromNameAndType("table", QueryableStoreTypes.keyValueStore()));
-    }
-
     private static long getAll(ReadOnlyKeyValueStore<byte[], byte[]> table, byte[][] keys, byte[][] values) {
         long start = System.nanoTime();
         for (int i = 0; i < keys.length; i++) {
@@ -79,16 +39,12 @@ public class GetPeer {
     }
 
     private static String report(long wall, byte[][] keys, byte[][] values) throws Exception {
-        long rows = 0, sum = 0;
-        var sha = MessageDigest.getInstance("SHA-256");
+        var digest = new Peer.Digest();
         for (int i = 0; i < keys.length; i++) {
             if (values[i] != null) {
-                rows++;
-                sha.update(ByteBuffer.allocate(4).putInt(keys[i].length).array());
-                sha.update(keys[i]);
-                sum += ByteBuffer.wrap(sha.digest(values[i])).getLong();
+                digest.add(keys[i], values[i]);
             }
         }
-        return "{\"wall_ns\":" + wall + ",\"rows\":" + rows + ",\"sum\":" + Long.toUnsignedString(sum) + "}";
+        return digest.report(wall, 0);
     }
 }

@@ -1,20 +1,11 @@
-import java.nio.ByteBuffer;
 import java.nio.charset.StandardCharsets;
-import java.security.MessageDigest;
 import org.apache.pulsar.client.api.PulsarClient;
 import org.apache.pulsar.client.api.Schema;
 
 /** Loads a topic into Pulsar's TableView, and prints a peerReport. Arguments: URL TOPIC. */
 public class TableViewPeer {
     public static void main(String[] args) {
-        int status = 0;
-        try {
-            load(args[0], args[1]);
-        } catch (Throwable e) {
-            e.printStackTrace();
-            status = 1;
-        }
-        Runtime.getRuntime().halt(status);
+        Peer.run(() -> load(args[0], args[1]));
     }
 
     private static void load(String url, String topic) throws Exception {
@@ -22,24 +13,14 @@ public class TableViewPeer {
         client.getPartitionsForTopic(topic, false).get();
 
         // All of the above, which loads the client's classes, counts as the JVM's start.
-        long start = System.nanoTime(), startCpu = cpuNanos();
+        long start = System.nanoTime(), startCpu = Peer.cpuNanos();
         var view = client.newTableViewBuilder(Schema.BYTES).topic(topic).create();
-        long wall = System.nanoTime() - start, cpu = cpuNanos() - startCpu;
+        long wall = System.nanoTime() - start, cpu = Peer.cpuNanos() - startCpu;
 
-        long rows = 0, sum = 0;
-        var sha = MessageDigest.getInstance("SHA-256");
+        var digest = new Peer.Digest();
         for (var row : view.entrySet()) {
-            var key = row.getKey().getBytes(StandardCharsets.UTF_8);
-            sha.update(ByteBuffer.allocate(4).putInt(key.length).array());
-            sha.update(key);
-            sum += ByteBuffer.wrap(sha.digest(row.getValue())).getLong();
-            rows++;
+            digest.add(row.getKey().getBytes(StandardCharsets.UTF_8), row.getValue());
         }
-        System.out.println("{\"wall_ns\":" + wall + ",\"cpu_ns\":" + cpu + ",\"rows\":" + rows
-            + ",\"sum\":" + Long.toUnsignedString(sum) + "}");
-    }
-
-    private static long cpuNanos() {
-        return ProcessHandle.current().info().totalCpuDuration().orElseThrow().toNanos();
+        System.out.println(digest.report(wall, cpu));
     }
 }

@@ -3,7 +3,6 @@ package main
 import (
 	"bytes"
 	"context"
-	_ "embed"
 	"encoding/json"
 	"fmt"
 	"os/exec"
@@ -67,14 +66,11 @@ func (s sample) figures() figures {
 	return figures{wallFigure: s.wall.Seconds(), cpuFigure: s.cpu.Seconds(), peakFigure: float64(s.peakBytes) / 1e6}
 }
 
-//go:embed StreamsPeer.java
-var streamsSource string
-
-// enterStreams takes settings beyond those in StreamsPeer.java, as NAME=VALUE.
+// enterStreams takes settings beyond those in GlobalTable.java, as NAME=VALUE.
 func enterStreams(settings ...string) contender {
 	return func(ctx context.Context, _ *bench, c *cluster) (measure, error) {
 		const class = "StreamsPeer"
-		classPath, err := c.kafka.ClassPath().Compile(ctx, class, streamsSource)
+		classPath, err := compilePeer(ctx, c.kafka.ClassPath(), "GlobalTable", class)
 		if err != nil {
 			return nil, err
 		}

@@ -5,7 +5,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	_ "embed"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -15,9 +14,6 @@ import (
 
 	"github.com/tabled/tabled/table"
 )
-
-//go:embed LivePeer.java
-var livePeerSource string
 
 // replica is a contender that follows a topic of its own through all its runs,
 // so that its runtime is warm and its store ages as a service's does.
@@ -35,7 +31,7 @@ func liveSuite(ctx context.Context, b *bench) error {
 	if err != nil {
 		return err
 	}
-	classPath, err := c.kafka.ClassPath().Compile(ctx, "LivePeer", livePeerSource)
+	classPath, err := compilePeer(ctx, c.kafka.ClassPath(), "GlobalTable", "LivePeer")
 	if err != nil {
 		return err
 	}

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	_ "embed"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -98,12 +97,9 @@ func rawEntries(ctx context.Context, p *broker.Pulsar, t topic) (total int64, er
 	return total, err
 }
 
-//go:embed TableViewPeer.java
-var tableViewSource string
-
 func enterJavaTableView(ctx context.Context, _ *bench, c *cluster) (measure, error) {
 	const class = "TableViewPeer"
-	classPath, err := c.pulsar.ClassPath().Compile(ctx, class, tableViewSource)
+	classPath, err := compilePeer(ctx, c.pulsar.ClassPath(), class)
 	if err != nil {
 		return nil, err
 	}

@@ -3,7 +3,6 @@ package main
 import (
 	"bytes"
 	"context"
-	_ "embed"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -23,9 +22,6 @@ const (
 	presentFigure = "µs a get"
 	absentFigure  = "µs an absent key"
 )
-
-//go:embed GetPeer.java
-var getPeerSource string
 
 func readsSuite(ctx context.Context, b *bench) error {
 	c, err := b.kafka(ctx)
@@ -49,7 +45,7 @@ func (b *bench) judgeRandomGets(ctx context.Context, c *cluster) error {
 		return err
 	}
 	const class = "GetPeer"
-	classPath, err := c.kafka.ClassPath().Compile(ctx, class, getPeerSource)
+	classPath, err := compilePeer(ctx, c.kafka.ClassPath(), "GlobalTable", class)
 	if err != nil {
 		return err
 	}

@@ -100,7 +100,7 @@ func jsonValue(random *rand.Rand, id, revision, size int) []byte {
 	return append(value, `"}`...)
 }
 
-// digest sums up a table's rows, in any order. Each Java peer has its twin.
+// digest sums up a table's rows, in any order. Peer.java has its twin.
 type digest struct {
 	Rows int64  `json:"rows"`
 	Sum  uint64 `json:"sum"`
