@@ -18,6 +18,8 @@ import (
 	"github.com/tabled/tabled/table"
 )
 
+const placeholder = "__debezium_unavailable_value"
+
 var asDebezium = debezium.Mapping(debezium.Options{})
 
 func event(op, before, after string) string {
@@ -141,6 +143,16 @@ func TestWhatOnlyTheFormatCanRead(t *testing.T) {
 	lg := logOf(t, "-="+backwards(event("t", "null", "null")), "-="+backwards(inserted(`{"a":1}`)),
 		"1="+backwards(inserted(`{"id":1,"bio":"`+placeholder+`"}`)))
 	findsAs(t, debezium.Mapping(debezium.Options{Registry: reversed{}}), lg, Options{}, Truncated, ToastPlaceholders, NoPrimaryKey)
+}
+
+func TestAFaultIsNotJudgedByItsWords(t *testing.T) {
+	byColumn := debezium.Mapping(debezium.Options{KeyColumns: []string{"TRUNCATED_AT"}})
+	findsAs(t, byColumn, logOf(t, "-="+inserted(`{"a":1}`)), Options{}, MappingStops)
+
+	quoting := table.Mapping{Map: func(_ context.Context, r log.Record) (table.Mapped, error) {
+		return table.Mapped{Key: r.Key, Err: fmt.Errorf("cannot read %q", r.Value)}, nil
+	}}
+	findsAs(t, quoting, logOf(t, "k=unchanged TOAST"), Options{}, UnreadableRows)
 }
 
 func TestAMappingsErrors(t *testing.T) {
