@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"crypto/rand"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"net"
@@ -440,7 +439,7 @@ type faultyConn struct {
 }
 
 func (c *faultyConn) Write(data []byte) (int, error) {
-	if kmsg.Key(binary.BigEndian.Uint16(data[4:])) != c.faults.key {
+	if key, missing := requestIn(data); key != c.faults.key || missing > 0 {
 		return c.Conn.Write(data)
 	}
 	if before := c.faults.beforeNext.Swap(nil); before != nil {
@@ -472,26 +471,11 @@ func (c *faultyConn) Write(data []byte) (int, error) {
 
 func TestKafkaLogRetriesNeitherDoubleNorReorder(t *testing.T) {
 	t.Parallel()
-	t.Run("appended", func(t *testing.T) {
-		checkKafkaRetries(t, func(ctx context.Context, k *kafkaTopic, text string) (log.EventID, error) {
-			return k.Append(ctx, 0, kafkaRecords(text), nil)
-		})
-	})
-	t.Run("staged", func(t *testing.T) {
-		checkKafkaRetries(t, func(ctx context.Context, k *kafkaTopic, text string) (log.EventID, error) {
-			k.Stage(0, kafkaRecords("k=never sent"))
-			return k.Stage(0, kafkaRecords(text))(ctx)
-		})
-	})
-}
-
-func checkKafkaRetries(t *testing.T, store func(context.Context, *kafkaTopic, string) (log.EventID, error)) {
-	t.Parallel()
 	faults := &requestFaults{key: kmsg.Produce, held: make(chan func(), 1)}
 	k := newKafkaTopic(t, sharedKafka(t), log.CreateOptions{}).reopen(func(cfg *kafka.Config) { cfg.Dial = faults.dial })
 	for i, value := range []string{"k=1", "k=2"} {
 		faults.loseResponses.Store(2)
-		id, err := store(t.Context(), k, value)
+		id, err := k.Append(t.Context(), 0, kafkaRecords(value), nil)
 		if err != nil || id.Offset != log.OffsetAt(int64(i)) || faults.loseResponses.Load() != -1 {
 			t.Fatalf("with two responses lost, Append = %v, %v", id, err)
 		}
@@ -502,11 +486,10 @@ func checkKafkaRetries(t *testing.T, store func(context.Context, *kafkaTopic, st
 	late := make(chan func(), 1)
 	go func() { late <- <-faults.held; cancel() }()
 	faults.holdNext.Store(true)
-	if _, err := store(ctx, k, "k=late"); !errors.Is(err, log.ErrUnknownOutcome) {
+	if _, err := k.Append(ctx, 0, kafkaRecords("k=late"), nil); !errors.Is(err, log.ErrUnknownOutcome) {
 		t.Fatalf("Append cancelled in flight = %v", err)
 	}
-	_, err := store(t.Context(), k, "k=3")
-	k.check(err)
+	k.write("k=3")
 	(<-late)()
 	at := k.want(log.Position{}, "k=1", "k=2", "k=3")
 
@@ -514,7 +497,7 @@ func checkKafkaRetries(t *testing.T, store func(context.Context, *kafkaTopic, st
 	hasty := k.reopen(func(cfg *kafka.Config) { cfg.WriteTimeout = time.Second })
 	hasty.write("k=4")
 	faults.loseResponses.Store(1 << 20)
-	if _, err := store(t.Context(), hasty, "k=5"); !errors.Is(err, log.ErrUnknownOutcome) {
+	if _, err := hasty.Append(t.Context(), 0, kafkaRecords("k=5"), nil); !errors.Is(err, log.ErrUnknownOutcome) {
 		t.Fatalf("Append without any answer = %v", err)
 	}
 	faults.loseResponses.Store(0)

@@ -80,18 +80,6 @@ type Transactor interface {
 	Transactional() Log
 }
 
-// Stager is a [Log] that can encode a batch while it is still storing another.
-type Stager interface {
-	// Stages reports whether Stage may stand in for lg's Append. It is false for a
-	// wrapper that has only inherited Stage, whose own Append would be passed by.
-	Stages(lg Log) bool
-
-	// Stage does what it can of an unconditional Append without the log, and
-	// returns the rest, which need not be called. Nothing is sent before that
-	// call, and records must not change until it returns.
-	Stage(partition int, records []Record) (store func(context.Context) (EventID, error))
-}
-
 // CreateOptions shape a new log. The zero value gives one partition.
 type CreateOptions struct {
 	// Partitions is the number of partitions. Zero means 1.

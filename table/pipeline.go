@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tabled/tabled/internal/overlap"
 	"github.com/tabled/tabled/log"
 )
 
@@ -44,23 +45,26 @@ type Pipeline[V any] struct {
 	err        error
 }
 
-// lane is the queue of one partition. It has a goroutine while it has records.
+// lane is the queue of one partition. Each of its batches has a goroutine. The
+// next starts when the last is settled, or sooner if the log asks for it.
 type lane struct {
-	filling, spare pipelineBatch
-	busy           bool
-	hurry          chan struct{}
-	queued, sent   int64
+	filling      pipelineBatch
+	spares       []pipelineBatch
+	senders      int           // its goroutines
+	attended     bool          // one of them will see to the filling batch
+	settled      chan struct{} // closes when the last batch that was taken is settled
+	hurry        chan struct{}
+	queued, sent int64
 }
 
 type pipelineBatch struct {
 	records []log.Record
 	data    []byte // holds the records' bytes
 	size    int    // as the log counts it
-	// staged, unless nil, closes the batch to more records, and gives its append.
-	staged func() stagedAppend
 }
 
-type stagedAppend = func(context.Context) (log.EventID, error)
+// errNotSent is the outcome of a batch behind a failure, which callers get instead.
+var errNotSent = errors.New("an earlier batch failed")
 
 // Pipeline starts a pipelined write, which ctx bounds as a whole. End it with
 // [Pipeline.Close].
@@ -99,12 +103,12 @@ func (p *Pipeline[V]) Flush() (log.Position, error) {
 	_ = p.prepare() // kept in p.err
 	goals := make([]int64, len(p.lanes))
 	for i := range p.lanes {
-		if goals[i] = p.lanes[i].queued; p.lanes[i].busy {
+		if goals[i] = p.lanes[i].queued; p.lanes[i].filling.size > 0 {
 			nudge(p.lanes[i].hurry)
 		}
 	}
 	for i, goal := range goals {
-		for l := &p.lanes[i]; l.busy && (l.sent < goal || p.err != nil); {
+		for l := &p.lanes[i]; l.senders > 0 && (l.sent < goal || p.err != nil); {
 			p.changed.Wait()
 		}
 	}
@@ -154,10 +158,9 @@ func (p *Pipeline[V]) queue(key string, record log.Record) error {
 		return err
 	}
 	l, size := &p.lanes[partition], p.info.Size(record)
-	for p.err == nil && (l.filling.staged != nil || l.filling.size > 0 && l.filling.size+size > p.batchBytes) {
-		if nudge(l.hurry); !p.stage(partition, l) {
-			p.changed.Wait()
-		}
+	for p.err == nil && l.filling.size > 0 && l.filling.size+size > p.batchBytes {
+		nudge(l.hurry)
+		p.changed.Wait()
 	}
 	switch {
 	case p.err != nil:
@@ -166,71 +169,86 @@ func (p *Pipeline[V]) queue(key string, record log.Record) error {
 		return fmt.Errorf("the pipeline is %w", log.ErrClosed)
 	}
 	l.filling.add(record, size)
-	if l.queued++; !l.busy {
-		l.busy = true
-		go p.send(partition, l)
+	if l.queued++; !l.attended {
+		p.attend(partition, l)
 	}
 	return nil
 }
 
-// stage has a caller that would wait behind a lane's append encode the lane's next
-// batch meanwhile. It reports whether it did, in which case it let go of p.mu.
-func (p *Pipeline[V]) stage(partition int, l *lane) bool {
-	stager, can := p.writer.log.(log.Stager)
-	can = can && stager.Stages(p.writer.log)
-	records := l.filling.records
-	if appending := l.sent+int64(len(records)) < l.queued; !can || !appending || l.filling.staged != nil {
-		return false
+// attend starts the sender of a lane's filling batch, if there is one to send.
+// The caller holds p.mu.
+func (p *Pipeline[V]) attend(partition int, l *lane) {
+	if l.attended = p.err == nil && l.filling.size > 0; l.attended {
+		l.senders++
+		go p.send(partition, l)
 	}
-	staged := sync.OnceValue(func() stagedAppend { return stager.Stage(partition, records) })
-	l.filling.staged = staged
-	p.mu.Unlock()
-	defer p.mu.Lock()
-	staged()
-	return true
 }
 
-// send appends a lane's batches, one at a time, until it has none.
+// send stores a lane's filling batch.
 func (p *Pipeline[V]) send(partition int, l *lane) {
-	timer := time.NewTimer(linger)
-	defer timer.Stop()
-	for more := true; more; timer.Reset(linger) {
-		select {
-		case <-l.hurry:
-		case <-timer.C:
-		}
-		p.mu.Lock()
-		batch, err := l.filling, p.err
-		l.filling = l.spare
-		p.changed.Broadcast()
-		p.mu.Unlock()
-
-		var after log.Position
-		if err == nil {
-			after, err = p.commit(partition, batch)
-		}
-		if err == nil && after.LogID() != p.info.ID {
-			err = fmt.Errorf("%w: %q was deleted and made again meanwhile; write everything again", log.ErrUnknownOutcome, p.info.Name)
-		}
-
-		p.mu.Lock()
-		if err == nil {
-			p.position = p.position.Merge(after)
-			p.stored, l.sent = p.stored+int64(len(batch.records)), l.sent+int64(len(batch.records))
-		} else if p.err == nil || errors.Is(err, log.ErrUnknownOutcome) {
-			p.err = err
-		}
-		l.spare = pipelineBatch{records: batch.records[:0], data: batch.data[:0]}
-		more = p.err == nil && l.filling.size > 0
-		l.busy = more
-		p.changed.Broadcast()
-		p.mu.Unlock()
+	select {
+	case <-l.hurry:
+	case <-time.After(linger):
 	}
+	handOver := sync.OnceFunc(func() { p.attend(partition, l) })
+	turn := overlap.Turn{Log: p.writer.log, Sent: func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		handOver()
+	}}
+	settled := make(chan struct{})
+	defer close(settled)
+
+	p.mu.Lock()
+	batch, err := l.take(), p.err
+	if previous := l.settled; l.senders > 1 {
+		turn.Wait = func() error { return p.await(previous) }
+	}
+	l.settled = settled
+	p.changed.Broadcast()
+	p.mu.Unlock()
+
+	var after log.Position
+	if err == nil {
+		after, err = p.commit(partition, batch, turn)
+	}
+	if err == nil && after.LogID() != p.info.ID {
+		err = fmt.Errorf("%w: %q was deleted and made again meanwhile; write everything again", log.ErrUnknownOutcome, p.info.Name)
+	}
+
+	p.mu.Lock()
+	if err == nil {
+		p.position = p.position.Merge(after)
+		p.stored, l.sent = p.stored+int64(len(batch.records)), l.sent+int64(len(batch.records))
+	} else if p.err == nil || errors.Is(err, log.ErrUnknownOutcome) {
+		p.err = err
+	}
+	l.spares = append(l.spares, pipelineBatch{records: batch.records[:0], data: batch.data[:0]})
+	l.senders--
+	handOver()
+	p.changed.Broadcast()
+	p.mu.Unlock()
+}
+
+// await returns nil once a batch is settled, unless the pipeline has failed.
+func (p *Pipeline[V]) await(settled <-chan struct{}) error {
+	<-settled
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.err != nil {
+		return errNotSent
+	}
+	return nil
 }
 
 // commit stores one batch. A listener's panic fails the pipeline, since no caller
 // could recover from it on this goroutine.
-func (p *Pipeline[V]) commit(partition int, batch pipelineBatch) (after log.Position, err error) {
+func (p *Pipeline[V]) commit(partition int, batch pipelineBatch, turn overlap.Turn) (after log.Position, err error) {
+	ctx := p.ctx
+	// Listeners see one batch of a partition through before the next begins.
+	if opts := &p.writer.opts; len(opts.BeforeCommit)+len(opts.AfterCommit) == 0 {
+		ctx = overlap.With(ctx, turn)
+	}
 	commits := p.writer.newCommits(p.ctx, map[int][]log.Record{partition: batch.records})
 	c := &commits[0]
 	defer func() {
@@ -240,15 +258,22 @@ func (p *Pipeline[V]) commit(partition int, batch pipelineBatch) (after log.Posi
 			err = errors.Join(c.Err, fmt.Errorf("%w: a listener panicked after a commit: %v", log.ErrUnknownOutcome, cause))
 		}
 	}()
-	p.writer.commit(p.ctx, commits, func() {
-		if batch.staged == nil {
-			p.writer.append(p.ctx, p.info, c, nil)
-			return
-		}
-		id, err := batch.staged()(p.ctx)
-		p.writer.settle(p.ctx, p.info, c, id, err)
-	})
+	p.writer.commit(p.ctx, commits, func() { p.writer.append(ctx, p.info, c, nil) })
 	return c.Position, c.Err
+}
+
+// take returns the filling batch, and starts another.
+func (l *lane) take() pipelineBatch {
+	batch := l.filling
+	l.filling = pipelineBatch{}
+	select {
+	case <-l.hurry: // it was meant for this batch
+	default:
+	}
+	if last := len(l.spares) - 1; last >= 0 {
+		l.filling, l.spares = l.spares[last], l.spares[:last]
+	}
+	return batch
 }
 
 func (b *pipelineBatch) add(r log.Record, size int) {

@@ -3,102 +3,89 @@ package table_test
 import (
 	"context"
 	"errors"
-	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 
+	"github.com/tabled/tabled/internal/overlap"
 	"github.com/tabled/tabled/log"
+	"github.com/tabled/tabled/log/memory"
 	"github.com/tabled/tabled/table"
 )
 
-// stagingLog holds its first append until the test lets it go, and stores a
-// staged batch as it was when staged.
-type stagingLog struct {
+// eagerLog asks for a pipeline's next batch early. Each append that has its turn
+// waits for the test to give its outcome.
+type eagerLog struct {
 	log.Log
-	appending, staged chan struct{}
-	outcome           chan error
+	outcomes chan error
+	begun    atomic.Int32
 }
 
-func (s *stagingLog) Append(ctx context.Context, partition int, records []log.Record, check log.Check) (log.EventID, error) {
-	if string(records[0].Key) == "first" {
-		close(s.appending)
-		if err := <-s.outcome; err != nil {
+func (e *eagerLog) Append(ctx context.Context, partition int, records []log.Record, check log.Check) (log.EventID, error) {
+	e.begun.Add(1)
+	turn := overlap.Of(ctx, e)
+	if turn.Wait != nil {
+		if err := turn.Wait(); err != nil {
 			return log.EventID{}, err
 		}
 	}
-	return s.Log.Append(ctx, partition, records, check)
-}
-
-func (s *stagingLog) Stages(lg log.Log) bool { return lg == log.Log(s) }
-
-func (s *stagingLog) Stage(partition int, records []log.Record) func(context.Context) (log.EventID, error) {
-	records = slices.Clone(records)
-	select {
-	case s.staged <- struct{}{}:
-	default:
+	if turn.Sent != nil {
+		turn.Sent()
 	}
-	return func(ctx context.Context) (log.EventID, error) { return s.Log.Append(ctx, partition, records, nil) }
-}
-
-func TestAStagedBatchWaitsForTheOneBefore(t *testing.T) {
-	for _, failure := range []error{nil, log.ErrUnknownOutcome} {
-		lg := &stagingLog{newLog(t, 1), make(chan struct{}), make(chan struct{}, 1), make(chan error)}
-		pipeline := table.NewWriter(lg, table.String(), table.WriterOptions{}).Pipeline(patient(t))
-		large := strings.Repeat("x", 600<<10) // two overflow a batch
-		check(t, pipeline.Put("first", "1"))
-		receive(t, lg.appending)
-		check(t, pipeline.Put("staged", large))
-		puts := make(chan error, 2)
-		go func() { puts <- pipeline.Put("large", large) }()
-		receive(t, lg.staged)
-		go func() { puts <- pipeline.Put("small", "it would fit") }()
-		if end := must(lg.End(t.Context())); end.Offset(0) != (log.Offset{}) {
-			t.Errorf("the log is at %v while its first batch is held", end.Offset(0))
-		}
-		lg.outcome <- failure
-		putErr := errors.Join(receive(t, puts), receive(t, puts))
-		_, err := pipeline.Close()
-
-		want := rows{"first": "1", "staged": large, "large": large, "small": "it would fit"}
-		if failure != nil {
-			want = rows{}
-		}
-		if !errors.Is(err, failure) || !errors.Is(putErr, failure) || pipeline.Stored() != int64(len(want)) {
-			t.Errorf("after %v: the puts gave %v and Close %v, with %d stored", failure, putErr, err, pipeline.Stored())
-		}
-		expect(t, open(t, lg, table.Options{}), want)
+	if err := <-e.outcomes; err != nil {
+		return log.EventID{}, err
 	}
+	return e.Log.Append(ctx, partition, records, check)
 }
 
-// heldLog is a user's wrapper, which replaces Append and inherits Stage.
-type heldLog struct {
-	*stagingLog
-	release  chan struct{}
-	appended int
-}
-
-func (h *heldLog) Append(_ context.Context, _ int, records []log.Record, _ log.Check) (log.EventID, error) {
-	<-h.release
-	h.appended += len(records)
-	return log.EventID{}, nil
-}
-
-func TestAWrappersAppendIsNeverPassedBy(t *testing.T) {
-	inner := newLog(t, 1)
-	synctest.Test(t, func(t *testing.T) {
-		lg := &heldLog{stagingLog: &stagingLog{Log: inner, staged: make(chan struct{}, 1)}, release: make(chan struct{})}
-		pipeline := table.NewWriter(lg, table.String(), table.WriterOptions{}).Pipeline(t.Context())
-		puts := make(chan error)
-		go func() {
-			large := strings.Repeat("x", 600<<10)
-			puts <- errors.Join(pipeline.Put("a", large), pipeline.Put("b", large), pipeline.Put("c", large))
-		}()
-		synctest.Wait()
-		close(lg.release)
-		check(t, <-puts)
-		if _, err := pipeline.Close(); err != nil || lg.appended != 3 || len(lg.staged) != 0 {
-			t.Errorf("Close = %v; the wrapper saw %d of 3 records, and %d batches were staged", err, lg.appended, len(lg.staged))
-		}
-	})
+func TestPipelineOverlapsTwoAppends(t *testing.T) {
+	listening := table.WriterOptions{AfterCommit: []func(context.Context, table.Commit){func(context.Context, table.Commit) {}}}
+	for name, c := range map[string]struct {
+		wrapped bool
+		opts    table.WriterOptions
+		second  error // the outcome of the second batch
+		atOnce  int32
+		stored  int64
+	}{
+		"stored":               {atOnce: 2, stored: 5},
+		"refused":              {second: log.ErrRefused, atOnce: 2, stored: 1},
+		"in doubt":             {second: log.ErrUnknownOutcome, atOnce: 2, stored: 1},
+		"not through wrappers": {wrapped: true, atOnce: 1, stored: 5},
+		"not with listeners":   {opts: listening, atOnce: 1, stored: 5},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				eager := &eagerLog{Log: must(memory.New(log.CreateOptions{})), outcomes: make(chan error)}
+				var lg log.Log = eager
+				if c.wrapped {
+					lg = struct{ *eagerLog }{eager}
+				}
+				pipeline := table.NewWriter(lg, table.String(), c.opts).Pipeline(t.Context())
+				large := strings.Repeat("x", 600<<10) // two overflow a batch
+				closed := make(chan error)
+				go func() {
+					for _, key := range []string{"a", "b", "c", "d", "e"} {
+						_ = pipeline.Put(key, large) // Close gives the same error
+					}
+					_, err := pipeline.Close()
+					closed <- err
+				}()
+				for settled, outcome := range []error{nil, c.second} {
+					synctest.Wait()
+					if got := eager.begun.Load() - int32(settled); got != c.atOnce {
+						t.Errorf("after %d batches, %d appends are under way, want %d", settled, got, c.atOnce)
+					}
+					eager.outcomes <- outcome
+				}
+				close(eager.outcomes)
+				if err := <-closed; !errors.Is(err, c.second) || pipeline.Stored() != c.stored {
+					t.Errorf("Close = %v with %d stored, want %v with %d", err, pipeline.Stored(), c.second, c.stored)
+				}
+				if end := must(lg.End(t.Context())).Offset(0); end != log.OffsetAt(c.stored) {
+					t.Errorf("the log ends at %v, want %d", end, c.stored)
+				}
+			})
+		})
+	}
 }

@@ -26,8 +26,8 @@ type WriterOptions struct {
 	// or not, and before the write returns. They hold no lock, so they may wait
 	// for a view or write again. A crash after the commit loses the call.
 	//
-	// Both kinds run on the writing goroutine. Under a [Pipeline] they run on one
-	// goroutine for each partition, and must not call that pipeline. A panic there
+	// Both kinds run on the writing goroutine. Under a [Pipeline] they run for one
+	// batch of a partition at a time, and must not call that pipeline. A panic there
 	// fails the pipeline.
 	AfterCommit []func(context.Context, Commit)
 }
@@ -139,11 +139,6 @@ func (w *Writer[V]) info(ctx context.Context) (*knownInfo, error) {
 // append stores a commit's batch, and settles the commit.
 func (w *Writer[V]) append(ctx context.Context, info *knownInfo, c *Commit, check log.Check) {
 	id, err := w.log.Append(ctx, c.Partition, c.Records, check)
-	w.settle(ctx, info, c, id, err)
-}
-
-// settle gives a commit the outcome of its append.
-func (w *Writer[V]) settle(ctx context.Context, info *knownInfo, c *Commit, id log.EventID, err error) {
 	// A write before the end that was seen went to a topic that has been made
 	// again. A view of the old one must not take its position as reached.
 	if err == nil && info.end.Covers(id.Position()) {

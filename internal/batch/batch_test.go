@@ -231,16 +231,3 @@ func BenchmarkDecode(b *testing.B) {
 		}
 	}
 }
-
-func TestSetProducerGivesTheBatchThatAppendWould(t *testing.T) {
-	for _, compression := range compressions {
-		got, err := Append(nil, shapes(0), Options{Compression: compression})
-		want, failure := Append(nil, shapes(0), Options{Compression: compression, Idempotent: true, ProducerID: 1 << 40, ProducerEpoch: 3, BaseSequence: 17})
-		if err := errors.Join(err, failure); err != nil {
-			t.Fatal(err)
-		}
-		if SetProducer(got, 1<<40, 3, 17); !bytes.Equal(got, want) {
-			t.Errorf("%v: the header is %x, want %x", compression, got[:HeaderSize], want[:HeaderSize])
-		}
-	}
-}

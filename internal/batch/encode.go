@@ -3,7 +3,6 @@ package batch
 import (
 	"encoding/binary"
 	"fmt"
-	"hash/crc32"
 	"math"
 	"math/bits"
 	"slices"
@@ -54,15 +53,6 @@ func Append(dst []byte, records []log.Record, opts Options) ([]byte, error) {
 		h.Attributes |= attrControl
 	}
 	return encode(dst, &h, records, false)
-}
-
-// SetProducer makes data, a whole batch, that of an idempotent producer.
-func SetProducer(data []byte, id int64, epoch int16, baseSequence int32) {
-	be := binary.BigEndian
-	be.PutUint64(data[atProducerID:], uint64(id))
-	be.PutUint16(data[atProducerEpoch:], uint16(epoch))
-	be.PutUint32(data[atBaseSequence:], uint32(baseSequence))
-	be.PutUint32(data[atCRC:], crc32.Checksum(data[atAttributes:], castagnoli))
 }
 
 // Rewrite appends to dst what a compactor keeps of the batch h. The result has

@@ -6,11 +6,13 @@ import (
 	"fmt"
 	"math"
 	"sync"
+	"sync/atomic"
 
 	kafkago "github.com/segmentio/kafka-go"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tabled/tabled/internal/batch"
+	"github.com/tabled/tabled/internal/overlap"
 	"github.com/tabled/tabled/log"
 )
 
@@ -27,12 +29,23 @@ type identity struct {
 	epoch int16
 }
 
+// place is where a batch stands in a producer's stream.
+type place struct {
+	identity
+	sequence int32
+}
+
+func (p place) after(records int) place {
+	p.sequence = int32((int64(p.sequence) + int64(records)) & math.MaxInt32)
+	return p
+}
+
 // lane is one partition's stream of writes, one at a time. A broker keeps a
 // producer's epoch and sequence by partition, so lanes are independent.
 type lane struct {
-	turn chan struct{} // holding it guards the rest
-	identity
-	sequence   int32
+	next atomic.Pointer[place] // the place after the last batch that was tried
+	turn chan struct{}         // holding it guards the rest
+	place
 	identified bool
 	used       bool // it has had an identity, so the shared one is spent
 }
@@ -106,7 +119,7 @@ func (l *Log) identify(ctx context.Context, n *lane) error {
 // the position that it is given. It has 10 seconds, and runs again if the
 // transaction is lost.
 func (l *Log) Append(ctx context.Context, partition int, records []log.Record, check log.Check) (log.EventID, error) {
-	w := write{log: l, partition: partition, records: records}
+	w := write{log: l, partition: partition, records: records, turn: overlap.Of(ctx, l)}
 	return w.append(ctx, check, l.cfg.Transactions)
 }
 
@@ -147,11 +160,19 @@ func (w *write) append(ctx context.Context, check log.Check, transactions bool) 
 // and may be stored all the same.
 func (w *write) appendPlain(ctx context.Context) (base int64, inDoubt bool, err error) {
 	n := w.log.producer.lane(w.partition)
+	w.lane, w.encoded = n, scratch.Get().(*[]byte)
+	defer scratch.Put(w.encoded)
+	if w.turn.Wait != nil {
+		w.sendAhead(ctx)
+		defer w.dropHeadStart()
+		if err := w.turn.Wait(); err != nil {
+			return 0, false, err
+		}
+	}
 	if err := n.take(ctx); err != nil {
 		return 0, false, err
 	}
 	defer n.give()
-	w.lane = n
 	base, err = w.run(ctx)
 	if inDoubt = err != nil && w.inDoubt; inDoubt {
 		n.fence()
@@ -161,7 +182,7 @@ func (w *write) appendPlain(ctx context.Context) (base int64, inDoubt bool, err 
 
 // admit returns why a write is refused without being tried.
 func (w *write) admit(ctx context.Context) error {
-	if err := ctx.Err(); err != nil || w.staged {
+	if err := ctx.Err(); err != nil {
 		return err
 	}
 	l, partition, records := w.log, w.partition, w.records
@@ -191,23 +212,20 @@ type write struct {
 	transaction *string // the transactional ID, or nil
 	partition   int
 	records     []log.Record
+	turn        overlap.Turn
 	encoded     *[]byte
-	staged      bool // the batch is admitted, and encoded holds all of it but the producer
-	ready       bool // encoded holds the batch, under the lane's present sequence
+	encodedFor  *place // nil until encoded holds the batch
+	ahead       *headStart
 	inDoubt     bool // some attempt may have been stored, or may yet be
 }
 
 // run returns the batch's base offset, and moves the lane past the batch.
 func (w *write) run(ctx context.Context) (int64, error) {
-	if w.encoded == nil {
-		w.encoded = scratch.Get().(*[]byte)
-	}
-	defer scratch.Put(w.encoded)
 	cfg := &w.log.cfg
 	for wait, again := newBackoff(), false; ; again = true {
 		base, err := w.attempt(ctx, again)
 		if err == nil {
-			w.lane.sequence = int32((int64(w.lane.sequence) + int64(len(w.records))) & math.MaxInt32)
+			w.lane.place = w.lane.after(len(w.records))
 		}
 		t := asTransient(err)
 		if t == nil {
@@ -236,19 +254,12 @@ func (w *write) attempt(ctx context.Context, again bool) (int64, error) {
 	if err := w.encode(ctx); err != nil {
 		return 0, err
 	}
-	req, res := kmsg.NewPtrProduceRequest(), kmsg.NewPtrProduceResponse()
-	req.Acks, req.TransactionID = -1, w.transaction
-	wait := min(l.cfg.Timeout, l.cfg.WriteTimeout)
-	req.TimeoutMillis = int32(min(wait.Milliseconds(), math.MaxInt32))
-	req.Topics = []kmsg.ProduceRequestTopic{{
-		Topic:      l.cfg.Topic,
-		Partitions: []kmsg.ProduceRequestTopicPartition{{Partition: int32(w.partition), Records: *w.encoded}},
-	}}
-	x := &exchange{request: req, response: res, wait: wait}
-	if err := l.pool.do(ctx, address, x); err != nil {
+	x, err := w.send(ctx, address)
+	if err != nil {
 		w.inDoubt = w.inDoubt || x.sent
 		return 0, err
 	}
+	res := x.response.(*kmsg.ProduceResponse)
 	if len(res.Topics) != 1 || len(res.Topics[0].Partitions) != 1 {
 		w.inDoubt = true
 		return 0, errIncomplete(l.cfg.Topic)
@@ -260,38 +271,47 @@ func (w *write) attempt(ctx context.Context, again bool) (int64, error) {
 	return 0, w.rejected(answer)
 }
 
-// encode builds the batch once, so that every retry sends the same bytes.
+func (w *write) request() *exchange {
+	cfg, req := &w.log.cfg, kmsg.NewPtrProduceRequest()
+	req.Acks, req.TransactionID = -1, w.transaction
+	wait := min(cfg.Timeout, cfg.WriteTimeout)
+	req.TimeoutMillis = int32(min(wait.Milliseconds(), math.MaxInt32))
+	req.Topics = []kmsg.ProduceRequestTopic{{
+		Topic:      cfg.Topic,
+		Partitions: []kmsg.ProduceRequestTopicPartition{{Partition: int32(w.partition), Records: *w.encoded}},
+	}}
+	return &exchange{request: req, response: kmsg.NewPtrProduceResponse(), wait: wait, onSent: w.turn.Sent}
+}
+
+// encode builds the batch once for each place, so that a retry sends the same bytes.
 func (w *write) encode(ctx context.Context) error {
-	if w.ready {
-		return nil
-	}
 	n := w.lane
 	if w.transaction == nil {
 		if err := w.log.identify(ctx, n); err != nil {
 			return err
 		}
 	}
-	if w.staged {
-		batch.SetProducer(*w.encoded, n.id, n.epoch, n.sequence)
-	} else if err := w.build(batch.Options{
-		Idempotent: true, ProducerID: n.id, ProducerEpoch: n.epoch, BaseSequence: n.sequence,
-		Transactional: w.transaction != nil,
-	}); err != nil {
-		return err
+	n.next.Store(new(n.after(len(w.records))))
+	if w.encodedFor != nil && *w.encodedFor == n.place {
+		return nil
 	}
-	w.ready = true
-	return nil
+	return w.build(n.place)
 }
 
-func (w *write) build(opts batch.Options) error {
-	opts.Compression = codecs[w.log.cfg.Compression]
+func (w *write) build(at place) error {
+	opts := batch.Options{
+		Idempotent: true, ProducerID: at.id, ProducerEpoch: at.epoch, BaseSequence: at.sequence,
+		Transactional: w.transaction != nil, Compression: codecs[w.log.cfg.Compression],
+	}
 	data, err := batch.Append((*w.encoded)[:0], w.records, opts)
 	if err == nil && opts.Compression != batch.None && len(data) > w.log.settings.Load().maxMessageBytes {
 		// Random bytes grow under compression, and the limit was promised.
 		opts.Compression = batch.None
 		data, err = batch.Append(data[:0], w.records, opts)
 	}
-	*w.encoded = data
+	if *w.encoded, w.encodedFor = data, nil; err == nil {
+		w.encodedFor = &at
+	}
 	return err
 }
 
@@ -320,7 +340,6 @@ func (w *write) rejected(answer *kmsg.ProduceResponseTopicPartition) error {
 		}
 		w.lane.fence()
 		w.lane.identified = w.lane.identified && code != kafkago.InvalidProducerEpoch
-		w.ready = false
 		return transient("%w", err)
 	case kafkago.MessageSizeTooLarge, kafkago.RecordListTooLarge:
 		return fmt.Errorf("%w: %w; the batch takes %d bytes, so write less at once, or raise the topic's max.message.bytes",

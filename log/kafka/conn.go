@@ -137,8 +137,14 @@ type exchange struct {
 	buffer func(size int) ([]byte, error)
 	// sent is set once the broker may have the whole request.
 	sent bool
+	// onSent, unless nil, is called at that moment.
+	onSent func()
+	// withhold ends the round trip before the request's last byte. The next
+	// round trip of the same exchange goes on from there.
+	withhold bool
 
 	conn *conn
+	rest []byte // what was withheld
 }
 
 var _ protocol.RawExchanger = (*exchange)(nil)
@@ -209,11 +215,12 @@ func (x *exchange) ApiKey() protocol.ApiKey { return protocol.ApiKey(x.request.K
 func (x *exchange) Required(map[protocol.ApiKey]int16) bool { return true }
 
 func (x *exchange) RawExchange(rw io.ReadWriter) (protocol.Message, error) {
-	x.conn.lastID++
-	if err := x.send(rw); err != nil {
-		return nil, err
+	if err := x.send(rw); err != nil || x.rest != nil {
+		return x, err
 	}
-	x.sent = true
+	if x.sent = true; x.onSent != nil {
+		x.onSent()
+	}
 	return x, x.receive(rw)
 }
 
@@ -221,10 +228,18 @@ func (x *exchange) RawExchange(rw io.ReadWriter) (protocol.Message, error) {
 var scratch = sync.Pool{New: func() any { return new([]byte) }}
 
 func (x *exchange) send(w io.Writer) error {
-	c, out := x.conn, scratch.Get().(*[]byte)
-	defer scratch.Put(out)
-	*out = c.formatter.AppendRequest((*out)[:0], x.request, c.lastID)
-	return c.transfer(*out, 0, w.Write)
+	c, data := x.conn, x.rest
+	if x.rest = nil; data == nil {
+		out := scratch.Get().(*[]byte)
+		defer scratch.Put(out)
+		c.lastID++
+		*out = c.formatter.AppendRequest((*out)[:0], x.request, c.lastID)
+		if data = *out; x.withhold {
+			last := len(data) - 1
+			data, x.rest = data[:last], []byte{data[last]}
+		}
+	}
+	return c.transfer(data, 0, w.Write)
 }
 
 func (x *exchange) receive(r io.Reader) error {

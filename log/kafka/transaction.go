@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/tabled/tabled/internal/overlap"
 	"github.com/tabled/tabled/log"
 )
 
@@ -24,7 +25,7 @@ func (t transactional) Info(ctx context.Context) (log.Info, error) {
 }
 
 func (t transactional) Append(ctx context.Context, partition int, records []log.Record, check log.Check) (log.EventID, error) {
-	w := write{log: t.Log, partition: partition, records: records}
+	w := write{log: t.Log, partition: partition, records: records, turn: overlap.Of(ctx, t)}
 	return w.append(ctx, check, true)
 }
 
@@ -133,6 +134,8 @@ func (t *transactor) identify(ctx context.Context) error {
 
 func (t *transactor) produce(ctx context.Context, records []log.Record) (int64, error) {
 	w := write{log: t.coordinator.log, lane: &t.lane, transaction: &t.coordinator.id, partition: t.partition, records: records}
+	w.encoded = scratch.Get().(*[]byte)
+	defer scratch.Put(w.encoded)
 	base, err := w.run(ctx)
 	t.distrust(w.inDoubt || err != nil)
 	return base, err
