@@ -224,7 +224,6 @@ func TestFirstLoadWaitsOutAPassingFault(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				// The table fits one block: for more, Pebble pools channels across bubbles.
 				lg, want := newLog(t, 2), manyRows(8, "x")
 				patch(t, lg, want)
 				appendTo(t, lg, 0, "a", "1", "b", "trap")

@@ -201,7 +201,11 @@ func (w *tableWriter) open() error {
 	if err != nil {
 		return err
 	}
-	w.table, w.size = sstable.NewRawWriter(&tableFile{file: file}, bulkTableOptions(Space(w.key[0]))), 0
+	opts := bulkTableOptions(Space(w.key[0]))
+	if l.store.opts.Dir == "" {
+		opts.TableFormat = memoryTableFormat
+	}
+	w.table, w.size = sstable.NewRawWriter(&tableFile{file: file}, opts), 0
 	return nil
 }
 

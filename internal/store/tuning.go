@@ -6,16 +6,26 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
 	"github.com/cockroachdb/pebble/v2/sstable"
+	"github.com/cockroachdb/pebble/v2/sstable/block"
 )
 
 const (
 	// pebbleFormat is pinned: with the newest, an upgrade of Pebble would
 	// upgrade users' files unasked.
 	pebbleFormat = pebble.FormatTableFormatV6
+	// memoryTableFormat is for the loads of a view in memory, as tests have. The
+	// writer of older formats pools channels, which ends a process that uses it
+	// both in and out of a synctest bubble.
+	memoryTableFormat = sstable.TableFormatPebblev6
 
 	memTableBytes = 16 << 20
 	tableBytes    = 32 << 20
 	filterPolicy  = bloom.FilterPolicy(10)
+	bulkChecksum  = block.ChecksumTypeCRC32c
+
+	// manifestBytes is when Pebble starts its manifest afresh. Every flush adds to
+	// it and a warm start replays it, and the default lets it reach 128 MiB.
+	manifestBytes = 1 << 20
 )
 
 func (g *Generation) pebbleOptions() *pebble.Options {
@@ -25,6 +35,7 @@ func (g *Generation) pebbleOptions() *pebble.Options {
 		DisableWAL:                  true,
 		Cache:                       g.cache,
 		MemTableSize:                memTableBytes,
+		MaxManifestFileSize:         manifestBytes,
 		MemTableStopWritesThreshold: 3,
 		// A commit must never wait for a compaction, which a failed disk stops.
 		L0StopWritesThreshold: 1 << 20,
@@ -50,9 +61,10 @@ func (g *Generation) pebbleOptions() *pebble.Options {
 	return opts
 }
 
-// bulkTableOptions shape the tables that a load writes.
+// bulkTableOptions shape the tables that a load writes. All that the direct
+// reader relies on is named, and not left to Pebble's defaults.
 func bulkTableOptions(space Space) sstable.WriterOptions {
-	opts := sstable.WriterOptions{TableFormat: sstable.TableFormatPebblev2, Compression: sstable.NoCompression}
+	opts := sstable.WriterOptions{TableFormat: sstable.TableFormatPebblev2, Compression: sstable.NoCompression, Checksum: bulkChecksum}
 	// Entries are only scanned, and terms are read only for rows that exist.
 	if space == Rows {
 		opts.FilterPolicy = filterPolicy
