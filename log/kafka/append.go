@@ -7,6 +7,7 @@ import (
 	"math"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	kafkago "github.com/segmentio/kafka-go"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -47,7 +48,8 @@ type lane struct {
 	turn chan struct{}         // holding it guards the rest
 	place
 	identified bool
-	used       bool // it has had an identity, so the shared one is spent
+	used       bool      // it has had an identity, so the shared one is spent
+	quietUntil time.Time // a quota asks for no write before this
 }
 
 func (p *producer) lane(partition int) *lane {
@@ -65,10 +67,17 @@ func (p *producer) lane(partition int) *lane {
 func (n *lane) take(ctx context.Context) error {
 	select {
 	case n.turn <- struct{}{}:
-		return nil
 	case <-ctx.Done():
 		return ctx.Err()
 	}
+	// The broker reads nothing from the connection meanwhile, which would pass for an outage.
+	if wait := time.Until(n.quietUntil); wait > 0 {
+		if err := sleep(ctx, wait); err != nil {
+			n.give()
+			return err
+		}
+	}
+	return nil
 }
 
 func (n *lane) give() { <-n.turn }
@@ -200,7 +209,7 @@ func (w *write) admit(ctx context.Context) error {
 	err := info.Validate(partition, records)
 	info.MaxBatchBytes = math.MaxInt
 	if err != nil && info.Validate(partition, records) == nil {
-		return fmt.Errorf("%w (the topic's max.message.bytes)", err)
+		return fmt.Errorf("%w (the topic's %s)", err, l.settings.Load().limitedBy)
 	}
 	return err
 }
@@ -260,6 +269,7 @@ func (w *write) attempt(ctx context.Context, again bool) (int64, error) {
 		return 0, err
 	}
 	res := x.response.(*kmsg.ProduceResponse)
+	w.lane.quietUntil = time.Now().Add(milliseconds(int64(res.ThrottleMillis)))
 	if len(res.Topics) != 1 || len(res.Topics[0].Partitions) != 1 {
 		w.inDoubt = true
 		return 0, errIncomplete(l.cfg.Topic)
@@ -341,10 +351,14 @@ func (w *write) rejected(answer *kmsg.ProduceResponseTopicPartition) error {
 		w.lane.fence()
 		w.lane.identified = w.lane.identified && code != kafkago.InvalidProducerEpoch
 		return transient("%w", err)
-	case kafkago.MessageSizeTooLarge, kafkago.RecordListTooLarge:
-		return fmt.Errorf("%w: %w; the batch takes %d bytes, so write less at once, or raise the topic's max.message.bytes",
-			log.ErrTooLarge, err, len(*w.encoded))
-	case kafkago.InvalidRecord, kafkago.InvalidMessage, kafkago.InvalidTimestamp, kafkago.InvalidTopic, kafkago.PolicyViolation:
+	case kafkago.MessageSizeTooLarge:
+		return w.tooLarge(err, "max.message.bytes")
+	case kafkago.RecordListTooLarge:
+		return w.tooLarge(err, "segment.bytes")
+	case kafkago.InvalidTimestamp:
+		return fmt.Errorf("%w: %w; check the records' times and this host's clock, or raise the topic's "+
+			"message.timestamp.after.max.ms or message.timestamp.before.max.ms", log.ErrRefused, err)
+	case kafkago.InvalidRecord, kafkago.InvalidMessage, kafkago.InvalidTopic, kafkago.PolicyViolation:
 		return fmt.Errorf("%w: %w; give every record a key, and a time that the topic allows", log.ErrRefused, err)
 	case kafkago.NotEnoughReplicas, kafkago.UnknownTopicOrPartition, kafkago.LeaderNotAvailable,
 		kafkago.TopicAuthorizationFailed, kafkago.ClusterAuthorizationFailed,
@@ -356,4 +370,8 @@ func (w *write) rejected(answer *kmsg.ProduceResponseTopicPartition) error {
 		w.inDoubt = true
 		return err
 	}
+}
+
+func (w *write) tooLarge(err error, setting string) error {
+	return fmt.Errorf("%w: %w; the batch takes %d bytes, so write less at once, or raise the topic's %s", log.ErrTooLarge, err, len(*w.encoded), setting)
 }

@@ -29,7 +29,8 @@ type settings struct {
 	asked           time.Time
 	retention       retention
 	maxMessageBytes int
-	keepsTimes      bool // known to store a record's own time
+	limitedBy       string // the setting that gives maxMessageBytes
+	keepsTimes      bool   // known to store a record's own time
 	warnings        []log.Warning
 }
 
@@ -41,7 +42,9 @@ func (l *Log) loadSettings(ctx context.Context) (*settings, error) {
 	req.Resources = []kmsg.DescribeConfigsRequestResource{{
 		ResourceType: kmsg.ConfigResourceTypeTopic,
 		ResourceName: l.cfg.Topic,
-		ConfigNames:  []string{"cleanup.policy", "delete.retention.ms", "max.message.bytes", "message.timestamp.type", "retention.ms", "retention.bytes"},
+		ConfigNames: []string{
+			"cleanup.policy", "delete.retention.ms", "max.message.bytes", "message.timestamp.type", "retention.ms", "retention.bytes", "segment.bytes",
+		},
 	}}
 	if err := l.pool.askAny(ctx, req, res); err != nil {
 		return nil, err
@@ -64,12 +67,15 @@ func (l *Log) loadSettings(ctx context.Context) (*settings, error) {
 }
 
 func parseSettings(values map[string]string, cfg Config, nonce int64) *settings {
-	set := &settings{maxMessageBytes: defaultMaxMessageBytes, keepsTimes: values["message.timestamp.type"] == "CreateTime"}
+	set := &settings{maxMessageBytes: defaultMaxMessageBytes, limitedBy: "max.message.bytes", keepsTimes: values["message.timestamp.type"] == "CreateTime"}
 	warn := func(code log.WarningCode, format string) {
 		set.warnings = append(set.warnings, log.Warning{Code: code, Message: fmt.Sprintf(format, cfg.Topic)})
 	}
 	if n, err := strconv.ParseInt(values["max.message.bytes"], 10, 64); err == nil {
 		set.maxMessageBytes = int(min(max(n, batch.HeaderSize), maxMessageBytes))
+	}
+	if n, err := strconv.Atoi(values["segment.bytes"]); err == nil && n < set.maxMessageBytes {
+		set.maxMessageBytes, set.limitedBy = max(n, batch.HeaderSize), "segment.bytes"
 	}
 	switch ms, err := strconv.ParseInt(values["delete.retention.ms"], 10, 64); {
 	case err == nil:

@@ -1,0 +1,146 @@
+package kafka
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"io"
+	"net"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	kafkago "github.com/segmentio/kafka-go"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tabled/tabled/internal/overlap"
+	"github.com/tabled/tabled/log"
+)
+
+// scriptedBroker leads one partition, and gives the same answer to every batch.
+type scriptedBroker struct {
+	refusal  kafkago.Error
+	throttle time.Duration
+
+	batches, unfinished atomic.Int32 // whole produce requests, and any that were cut off
+}
+
+func (b *scriptedBroker) serve(c net.Conn) {
+	for {
+		var size [4]byte
+		if _, err := io.ReadFull(c, size[:]); err != nil {
+			return
+		}
+		request := make([]byte, binary.BigEndian.Uint32(size[:]))
+		if _, err := io.ReadFull(c, request); err != nil {
+			b.unfinished.Add(1)
+			return
+		}
+		res := b.answer(kmsg.Key(binary.BigEndian.Uint16(request)))
+		res.SetVersion(int16(binary.BigEndian.Uint16(request[2:])))
+		body := res.AppendTo(request[4:8]) // after the correlation ID
+		_, _ = c.Write(append(binary.BigEndian.AppendUint32(nil, uint32(len(body))), body...))
+	}
+}
+
+func (b *scriptedBroker) answer(key kmsg.Key) kmsg.Response {
+	switch key {
+	case kmsg.ApiVersions:
+		var res kmsg.ApiVersionsResponse
+		for key, versions := range spoken { // the oldest have the simplest header
+			res.ApiKeys = append(res.ApiKeys, kmsg.ApiVersionsResponseApiKey{ApiKey: int16(key), MaxVersion: versions.min})
+		}
+		return &res
+	case kmsg.Metadata:
+		return &kmsg.MetadataResponse{
+			Brokers: []kmsg.MetadataResponseBroker{{Host: "broker", Port: 9092}},
+			Topics:  []kmsg.MetadataResponseTopic{{Topic: new("t"), Partitions: []kmsg.MetadataResponseTopicPartition{{}}}},
+		}
+	case kmsg.Produce:
+		b.batches.Add(1)
+		return &kmsg.ProduceResponse{
+			ThrottleMillis: int32(b.throttle.Milliseconds()),
+			Topics:         []kmsg.ProduceResponseTopic{{Partitions: []kmsg.ProduceResponseTopicPartition{{ErrorCode: int16(b.refusal)}}}},
+		}
+	default:
+		return key.Response()
+	}
+}
+
+// open returns a log on b, and a function that appends one record to it.
+func (b *scriptedBroker) open(t *testing.T) (*Log, func(context.Context) error) {
+	t.Helper()
+	l, err := Open(t.Context(), served(b.serve))
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(l.release)
+	return l, func(ctx context.Context) error {
+		_, err := l.Append(ctx, 0, []log.Record{{Key: []byte("k")}}, nil)
+		return err
+	}
+}
+
+func TestWritesWaitOutAQuota(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		broker, start := &scriptedBroker{throttle: time.Minute}, time.Now()
+		_, write := broker.open(t)
+		if err := write(t.Context()); err != nil || time.Since(start) != 0 {
+			t.Errorf("the write that met the quota gave %v after %v", err, time.Since(start))
+		}
+		brief, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		if err := write(brief); !errors.Is(err, context.DeadlineExceeded) || errors.Is(err, log.ErrUnknownOutcome) {
+			t.Errorf("a write that could not wait gave %v", err)
+		}
+		if err := write(t.Context()); err != nil || time.Since(start) != time.Minute || broker.batches.Load() != 2 {
+			t.Errorf("the next gave %v after %v, as batch %d", err, time.Since(start), broker.batches.Load())
+		}
+	})
+}
+
+func TestAHeadStartThatWaitsTooLongIsSentAgain(t *testing.T) {
+	for wait, wantUnfinished := range map[time.Duration]int32{time.Second: 0, time.Minute: 1} {
+		synctest.Test(t, func(t *testing.T) {
+			broker := new(scriptedBroker)
+			l, write := broker.open(t)
+			turn := overlap.Turn{Log: l, Wait: func() error {
+				if time.Sleep(wait); broker.batches.Load() != 1 || broker.unfinished.Load() != wantUnfinished {
+					t.Errorf("after %v, the broker has %d batches and %d unfinished requests", wait, broker.batches.Load(), broker.unfinished.Load())
+				}
+				return nil
+			}}
+			err := errors.Join(write(t.Context()), write(overlap.With(t.Context(), turn)))
+			if synctest.Wait(); err != nil || broker.batches.Load() != 2 || broker.unfinished.Load() != wantUnfinished {
+				t.Errorf("after %v, got %v, with %d batches and %d unfinished requests", wait, err, broker.batches.Load(), broker.unfinished.Load())
+			}
+		})
+	}
+}
+
+func TestRefusalsOfABatch(t *testing.T) {
+	for code, want := range map[kafkago.Error]struct {
+		kind error
+		says string
+	}{
+		kafkago.MessageSizeTooLarge:          {log.ErrTooLarge, "max.message.bytes"},
+		kafkago.RecordListTooLarge:           {log.ErrTooLarge, "segment.bytes"},
+		kafkago.InvalidTimestamp:             {log.ErrRefused, "message.timestamp.after.max.ms"},
+		kafkago.InvalidRecord:                {log.ErrRefused, "a key"},
+		kafkago.NotEnoughReplicas:            {log.ErrUnavailable, "error 19"},
+		kafkago.NotEnoughReplicasAfterAppend: {log.ErrUnknownOutcome, "error 20"},
+		kafkago.NotLeaderForPartition:        {log.ErrUnknownOutcome, "error 6"},
+		kafkago.RequestTimedOut:              {log.ErrUnknownOutcome, "error 7"},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			_, write := (&scriptedBroker{refusal: code}).open(t)
+			err := write(t.Context())
+			if !errors.Is(err, want.kind) || !strings.Contains(err.Error(), want.says) ||
+				errors.Is(err, log.ErrUnknownOutcome) != errors.Is(want.kind, log.ErrUnknownOutcome) {
+				t.Errorf("got %v, want only %v, with %q", err, want.kind, want.says)
+			}
+		})
+	}
+}
