@@ -92,6 +92,7 @@ func (c *client) wasSilent() bool {
 
 // answer is what the registry gives for an ID, a GUID or a subject's version.
 type answer struct {
+	Subject    string      `json:"subject"`
 	Type       string      `json:"schemaType"`
 	Schema     string      `json:"schema"`
 	References []reference `json:"references"`
@@ -101,6 +102,16 @@ type reference struct {
 	Name    string `json:"name"`
 	Subject string `json:"subject"`
 	Version int    `json:"version"`
+}
+
+// from returns r as a subject means it: in the subject's own context, which is a
+// prefix such as ":.name:", unless r names one.
+func (r reference) from(subject string) reference {
+	rest, qualified := strings.CutPrefix(subject, ":.")
+	if name, _, _ := strings.Cut(rest, ":"); qualified && !strings.HasPrefix(r.Subject, ":.") {
+		r.Subject = ":." + name + ":" + r.Subject
+	}
+	return r
 }
 
 // path finds a deleted version too, as records outlive their subjects.
@@ -151,6 +162,7 @@ func (g *gathering) add(ctx context.Context, as reference, path string) error {
 	}
 	g.source.Type = cmp.Or(g.source.Type, a.Type, "AVRO")
 	for _, ref := range a.References {
+		ref = ref.from(cmp.Or(as.Subject, a.Subject))
 		if g.seen[ref] || g.source.Type == "JSON" { // JSON is read without its schema
 			continue
 		}
