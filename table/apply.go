@@ -74,13 +74,15 @@ func (f *follower) apply(deliveries []*delivery) error {
 		moved = moved || d.Next != f.marks[d.Partition].next
 		f.marks[d.Partition].advance(&d.Batch)
 	}
-	if err := c.reindex(txn, f.opts.Indexes); err != nil {
+	if err := c.reindex(txn, f.indexes); err != nil {
 		return err
 	}
 	f.stamp(c.after)
 
 	if moved || c.after.Inexact != c.before.Inexact {
-		if err := txn.Commit(c.after); err != nil {
+		if err := txn.Commit(c.after); errors.Is(err, log.ErrTooLarge) {
+			return rebuildError{err} // a load commits in pieces
+		} else if err != nil {
 			return errors.Join(err, overflow)
 		}
 	} else {

@@ -24,6 +24,7 @@ type follower struct {
 	*runner
 	generation *store.Generation
 	goal       target
+	indexes    indexSet
 	partitions []int  // those that the view holds
 	marks      []mark // by partition
 	// held are each partition's batches since its last exact one. Readers must
@@ -49,7 +50,7 @@ func (r *runner) follow(ctx context.Context, info log.Info, goal target) error {
 	}
 	from := g.State().Position
 	f := &follower{runner: r, generation: g, goal: goal, marks: make([]mark, info.Partitions), held: make([][]*delivery, info.Partitions)}
-	f.partitions = r.subset().of(info)
+	f.partitions, f.indexes = r.subset().of(info), newIndexSet(r.opts.Indexes)
 	for partition, next := range from.Offsets() {
 		if partition >= len(f.marks) {
 			return rebuildError{fmt.Errorf("%q has lost partition %d", info.Name, partition)}
@@ -64,7 +65,7 @@ func (r *runner) follow(ctx context.Context, info log.Info, goal target) error {
 	defer cancel(nil)
 	in, infos := &inbox{limit: r.opts.inboxBytes(), filled: make(chan struct{}, 1)}, make(chan log.Info)
 	tasks.Go(func() {
-		cancel(r.log.Read(ctx, from, r.subset().of(info), func(b *log.Batch) error {
+		cancel(r.log.Read(ctx, from, f.partitions, func(b *log.Batch) error {
 			d, err := r.newDelivery(ctx, b, info.Partitions)
 			if err != nil {
 				return err

@@ -156,8 +156,8 @@ func (s indexSet) appendTerms(dst store.Terms, key []byte, c cell.Cell) store.Te
 }
 
 // reindex brings the indexes and their counts up to date with a commit's rows.
-func (c *commit) reindex(txn *store.Txn, indexes []Index) error {
-	if len(indexes) == 0 {
+func (c *commit) reindex(txn *store.Txn, set indexSet) error {
+	if len(set) == 0 {
 		return nil
 	}
 	latest, keys := map[string]cell.Cell{}, []string(nil)
@@ -172,7 +172,7 @@ func (c *commit) reindex(txn *store.Txn, indexes []Index) error {
 	if _, err := txn.Prefetch(store.RowTerms, keys); err != nil {
 		return err
 	}
-	set, before := newIndexSet(indexes), txn.Size()
+	before := txn.Size()
 	c.after.Indexes = slices.Clone(c.after.Indexes)
 	for key, row := range latest {
 		if err := txn.SetTerms(key, set.appendTerms(nil, []byte(key), row), c.after.Indexes); err != nil {

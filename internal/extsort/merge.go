@@ -128,7 +128,7 @@ type player struct {
 
 func (r Range) tournament() (*tournament, error) {
 	n := len(r.runs)
-	t := &tournament{Range: r, cursors: make([]cursor, n), nodes: make([]player, n), shared: commonPrefix(r.from, r.to)}
+	t := &tournament{Range: r, cursors: make([]cursor, n), nodes: make([]player, n), shared: CommonPrefix(r.from, r.to)}
 	winners := make([]player, 2*n)
 	for i, run := range r.runs {
 		before := func(key []byte) int {

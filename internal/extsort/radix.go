@@ -29,7 +29,7 @@ func sortEntries(data []byte, entries, scratch []entry, depth int) {
 	}
 	shared := keyAt(data, entries[0].at)[depth:]
 	for i := len(entries) - 1; i > 0 && len(shared) > 0; i-- {
-		shared = shared[:commonPrefix(shared, keyAt(data, entries[i].at)[depth:])]
+		shared = shared[:CommonPrefix(shared, keyAt(data, entries[i].at)[depth:])]
 	}
 	depth += len(shared)
 
@@ -89,8 +89,9 @@ func prefixOf(key []byte) uint64 {
 	return binary.BigEndian.Uint64(padded[:]) | uint64(len(key))
 }
 
-func commonPrefix(a, b []byte) int {
-	if bytes.HasPrefix(b, a) {
+// CommonPrefix returns how many bytes a and b share at their start.
+func CommonPrefix[S string | []byte](a, b S) int {
+	if len(a) <= len(b) && string(a) == string(b[:len(a)]) {
 		return len(a)
 	}
 	n := 0

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"math"
 	"slices"
+	"sort"
 	"sync"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -13,6 +14,8 @@ import (
 	"github.com/cockroachdb/pebble/v2/sstable/block"
 	"github.com/cockroachdb/pebble/v2/sstable/rowblk"
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/tabled/tabled/internal/extsort"
 )
 
 var errNotDirect = errors.New("the table is not as a load writes it")
@@ -29,8 +32,9 @@ type directTable struct {
 	file       vfs.File // nil if Pebble must be asked
 	filter     []byte
 	blocks     []directBlock
-	separators []byte // without the shared prefix
-	release    func() // gives its memory back to Pebble's cache
+	separators []byte   // without the shared prefix
+	heads      []uint64 // of the separators, which a search then seldom visits
+	release    func()   // gives its memory back to Pebble's cache
 }
 
 // directBlock locates a data block, and its separator: a key that is not before
@@ -40,7 +44,7 @@ type directBlock struct {
 	from, to       uint32 // in separators
 }
 
-const directBlockBytes = 16
+const directBlockBytes = 16 + 8 // with its head
 
 // scratch is the memory for one read. Larger blocks are left to Pebble.
 type scratch struct {
@@ -56,9 +60,7 @@ func newDirectTable(info *pebble.SSTableInfo) *directTable {
 		number: info.FileNum, name: info.BackingSSTNum.String() + ".sst", size: info.Size,
 		smallest: bytes.Clone(info.Smallest.UserKey), largest: bytes.Clone(info.Largest.UserKey),
 	}
-	for t.shared < min(len(t.smallest), len(t.largest)) && t.smallest[t.shared] == t.largest[t.shared] {
-		t.shared++
-	}
+	t.shared = extsort.CommonPrefix(t.smallest, t.largest)
 	return t
 }
 
@@ -68,8 +70,13 @@ func (t *directTable) row(key []byte, s *scratch) *Row {
 		return &noRow
 	}
 	// The last block takes whatever is past the others' separators.
-	i, _ := slices.BinarySearchFunc(t.blocks[:len(t.blocks)-1], key[t.shared:], func(b directBlock, rest []byte) int {
-		return bytes.Compare(t.separators[b.from:b.to], rest)
+	rest := key[t.shared:]
+	head := headOf(rest)
+	i := sort.Search(len(t.blocks)-1, func(i int) bool {
+		if t.heads[i] != head {
+			return t.heads[i] > head
+		}
+		return bytes.Compare(t.separators[t.blocks[i].from:t.blocks[i].to], rest) >= 0
 	})
 	handle := block.Handle{Offset: uint64(t.blocks[i].offset), Length: uint64(t.blocks[i].length)}
 	if handle.Length+block.TrailerLen > uint64(len(s.block)) || t.iterate(&s.iter, handle, s.block[:0]) != nil {
@@ -98,7 +105,7 @@ func (t *directTable) read(handle block.Handle, buffer []byte) ([]byte, error) {
 	if block.CompressionIndicator(buffer[handle.Length]) != block.NoCompressionIndicator {
 		return nil, errNotDirect
 	}
-	return buffer[:handle.Length], block.ValidateChecksum(block.ChecksumTypeCRC32c, buffer, handle)
+	return buffer[:handle.Length], block.ValidateChecksum(bulkChecksum, buffer, handle)
 }
 
 // iterate reads a block, and points an iterator at it.
@@ -124,13 +131,15 @@ func (t *directTable) open(fsys vfs.FS, dir string) error {
 	if err != nil {
 		return err
 	}
-	if t.size > math.MaxUint32 || len(layout.Data) == 0 || len(layout.Filter) != 1 {
+	// By name, since another Pebble may have written another kind.
+	filter, filtered := layout.FilterByName("fullfilter." + filterPolicy.Name())
+	if t.size > math.MaxUint32 || len(layout.Data) == 0 || !filtered {
 		return errNotDirect
 	}
-	if t.filter, err = t.read(layout.Filter[0].Handle, nil); err != nil {
+	if t.filter, err = t.read(filter, nil); err != nil {
 		return err
 	}
-	t.blocks = make([]directBlock, 0, len(layout.Data))
+	t.blocks, t.heads = make([]directBlock, 0, len(layout.Data)), make([]uint64, 0, len(layout.Data))
 	s := scratches.Get().(*scratch)
 	defer scratches.Put(s)
 	for _, index := range layout.Index {
@@ -143,6 +152,7 @@ func (t *directTable) open(fsys vfs.FS, dir string) error {
 			// Only the last separator, which is not used, can lack the prefix.
 			t.separators = append(t.separators, bytes.TrimPrefix(kv.K.UserKey, t.smallest[:t.shared])...)
 			t.blocks = append(t.blocks, directBlock{uint32(handle.Offset), uint32(handle.Length), uint32(from), uint32(len(t.separators))})
+			t.heads = append(t.heads, headOf(t.separators[from:]))
 		}
 	}
 	if len(t.blocks) != len(layout.Data) {
@@ -187,5 +197,5 @@ func (t *directTable) close() {
 	if t.release != nil {
 		t.release()
 	}
-	t.file, t.filter, t.blocks, t.separators, t.release = nil, nil, nil, nil, nil
+	t.file, t.filter, t.blocks, t.separators, t.heads, t.release = nil, nil, nil, nil, nil, nil
 }

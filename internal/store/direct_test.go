@@ -100,6 +100,20 @@ func agree(t *testing.T, g *Generation) (declined int) {
 				t.Fatalf("%q is %+v, and in Pebble %+v", key, got, want)
 			}
 		}
+		if i%5 > 0 {
+			continue
+		}
+		// A commit reads the same, also where only some of its keys are declined.
+		keys := []string{directKey(i + 1), key, key + "\x00", directKey(i + 2), directKey(i + 3), directKey(i + 4)}
+		slots, err := g.Begin().Prefetch(Rows, keys)
+		must(t, err)
+		for j, slot := range slots {
+			want, err := g.Get(Rows, keys[j])
+			must(t, err)
+			if got := slot.Value(); string(got) != string(want) || (got == nil) != (want == nil) {
+				t.Fatalf("a commit reads %q as %q, and Pebble as %q", keys[j], got, want)
+			}
+		}
 	}
 	return declined
 }

@@ -9,6 +9,8 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/tabled/tabled/internal/extsort"
 )
 
 // fetchShare is how many keys one goroutine reads. Shares are small, so that no
@@ -33,7 +35,7 @@ func (t *Txn) Prefetch(space Space, keys []string) ([]*Slot, error) {
 	g := t.generation
 	return slots, g.using(func() error {
 		if len(fetched) <= fetchShare {
-			return g.fetch(space, fetched)
+			return g.fetchFew(space, fetched)
 		}
 		// The caller alone commits, so all of these see the same state.
 		var group errgroup.Group
@@ -44,6 +46,25 @@ func (t *Txn) Prefetch(space Space, keys []string) ([]*Slot, error) {
 		}
 		return group.Wait()
 	})
+}
+
+// fetchFew is fetch for keys that are too few to share blocks, and so are read
+// faster by the direct reader.
+func (g *Generation) fetchFew(space Space, slots []Slot) error {
+	if d := g.direct.Load(); d != nil && space == Rows {
+		for ; len(slots) > 0; slots = slots[1:] {
+			row := d.row(slots[0].key)
+			if row == nil {
+				break
+			} else if row.Cell != "" {
+				slots[0].value = []byte(row.Cell)
+			}
+		}
+	}
+	if len(slots) == 0 {
+		return nil
+	}
+	return g.fetch(space, slots)
 }
 
 // fetch reads the values of slots that are in key order.
@@ -69,21 +90,22 @@ type ranked struct {
 	index int
 }
 
+// headOf returns a number that orders keys as far as their first eight bytes do.
+func headOf[S string | []byte](key S) uint64 {
+	var head [8]byte
+	copy(head[:], key)
+	return binary.BigEndian.Uint64(head[:])
+}
+
 // rank returns the indexes of one or more keys, in key order.
 func rank(keys []string) []ranked {
 	shared := keys[0]
 	for _, key := range keys {
-		n := 0
-		for n < min(len(key), len(shared)) && key[n] == shared[n] {
-			n++
-		}
-		shared = shared[:n]
+		shared = shared[:extsort.CommonPrefix(shared, key)]
 	}
 	order := make([]ranked, len(keys))
 	for i, key := range keys {
-		var head [8]byte
-		copy(head[:], key[len(shared):])
-		order[i] = ranked{binary.BigEndian.Uint64(head[:]), i}
+		order[i] = ranked{headOf(key[len(shared):]), i}
 	}
 	slices.SortFunc(order, func(a, b ranked) int {
 		if a.head != b.head {

@@ -5,12 +5,18 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"iter"
 	"maps"
 	"slices"
 
 	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/tabled/tabled/log"
 )
+
+// maxCommitBytes stays well clear of 4 GiB, where Pebble panics.
+const maxCommitBytes = 2_000_000_000
 
 // Txn collects changes for one commit. It is for one goroutine, and holds
 // nothing that needs releasing.
@@ -100,11 +106,14 @@ func (t *Txn) Set(space Space, key string, value []byte) {
 
 // SetSlot is [Txn.Set] without the search.
 func (t *Txn) SetSlot(slot *Slot, value []byte) {
+	if slot.dirty {
+		t.size -= 1 + len(slot.key) + len(slot.value)
+	}
 	slot.value, slot.dirty = value, true
 	t.size += 1 + len(slot.key) + len(value)
 }
 
-// Size returns how many bytes have been set.
+// Size returns the bytes of the changes. A key that is set again counts once.
 func (t *Txn) Size() int { return t.size }
 
 // Scan is [Snapshot.Scan] with the changes made before the loop starts.
@@ -167,7 +176,7 @@ func (b Bounds) compare(x, y []byte) int {
 }
 
 // Commit makes the changes and the state visible at once. It sets the state's
-// Seq, and keeps it.
+// Seq, and keeps it. Changes of over 2 GB fail with [log.ErrTooLarge].
 func (t *Txn) Commit(state *State) error {
 	g := t.generation
 	if err := g.Err(); err != nil {
@@ -178,8 +187,13 @@ func (t *Txn) Commit(state *State) error {
 	if err != nil {
 		return err
 	}
+	size := t.batchBytes() + len(encoded)
+	if size > maxCommitBytes {
+		return fmt.Errorf("%w: one commit holds at most 2 GB of rows, index entries and processors' state, and this has %d bytes; have processors write less for each record",
+			log.ErrTooLarge, size)
+	}
 	return g.using(func() error {
-		batch := g.db.NewBatchWithSize(t.batchBytes() + len(encoded))
+		batch := g.db.NewBatchWithSize(size)
 		err := errors.Join(t.fill(batch), batch.Set(stateKey, encoded, nil))
 		if err == nil {
 			g.committing.Store(true)

@@ -2,12 +2,14 @@ package store_test
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"maps"
 	"math/rand/v2"
 	"testing"
 
 	"github.com/tabled/tabled/internal/store"
+	"github.com/tabled/tabled/log"
 )
 
 func emptyGeneration(t *testing.T) *store.Generation {
@@ -96,5 +98,23 @@ func TestTxnAgreesWithAMap(t *testing.T) {
 				t.Fatal(err)
 			}
 		}
+	}
+}
+
+func TestTheLimitOfACommit(t *testing.T) {
+	g, value := emptyGeneration(t), make([]byte, 1<<20)
+	oneKey, manyKeys := g.Begin(), g.Begin()
+	for i := range 5000 {
+		oneKey.Set(store.Derived, "k", value)
+		manyKeys.Set(store.Derived, fmt.Sprint(i), value)
+	}
+	if err := manyKeys.Commit(new(store.State)); !errors.Is(err, log.ErrTooLarge) || g.State().Seq != 0 {
+		t.Errorf("a commit of 5 GB gave %v, and left the state at %d", err, g.State().Seq)
+	}
+	if size := oneKey.Size(); size != 2+len(value) {
+		t.Fatalf("one key that was set again and again counts %d bytes", size)
+	}
+	if err := oneKey.Commit(new(store.State)); err != nil {
+		t.Error(err)
 	}
 }
