@@ -104,13 +104,19 @@ func textSchema(description string) *huma.Schema {
 	return &huma.Schema{Type: huma.TypeString, Description: description}
 }
 
+const shortBodyBytes = 1 << 10
+
 // written is the answer of a handler that writes it itself, once nothing that
 // deserves an error status can go wrong.
 func written(contentType string, body []byte) *huma.StreamResponse {
 	return &huma.StreamResponse{Body: func(ctx huma.Context) {
 		w := ctx.BodyWriter().(*pacedWriter)
-		header, values := w.Header(), []string{contentType, strconv.Itoa(len(body))}
-		header["Content-Type"], header["Content-Length"] = values[:1:1], values[1:]
+		header := w.Header()
+		header["Content-Type"] = []string{contentType}
+		// net/http adds the length of a short body itself, and more cheaply.
+		if len(body) == 0 || len(body) > shortBodyBytes {
+			header["Content-Length"] = []string{strconv.Itoa(len(body))}
+		}
 		ctx.SetStatus(http.StatusOK)
 		w.writeLast(body)
 	}}

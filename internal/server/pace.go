@@ -12,7 +12,7 @@ const pieceBytes = 64 << 10
 // write, since HTTP/2 would otherwise end a quiet watch when it passed.
 type pacedWriter struct {
 	http.ResponseWriter
-	control         *http.ResponseController
+	control         http.ResponseController
 	stall, farewell time.Duration
 
 	mu                         sync.Mutex
@@ -23,7 +23,7 @@ type pacedWriter struct {
 // pace also starts the clock of the body, which net/http reads from even after
 // a refusal.
 func pace(w http.ResponseWriter, r *http.Request, l limits) *pacedWriter {
-	p := &pacedWriter{ResponseWriter: w, control: http.NewResponseController(w), stall: l.stall, farewell: l.farewell}
+	p := &pacedWriter{ResponseWriter: w, control: *http.NewResponseController(w), stall: l.stall, farewell: l.farewell}
 	if r.ContentLength != 0 {
 		_ = p.control.SetReadDeadline(time.Now().Add(l.body))
 	}
