@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/tabled/tabled/internal/dirlock"
+	"github.com/tabled/tabled/internal/store"
 )
 
 // What the root of all views holds beside the plain ones. No table's name has an @.
@@ -51,8 +52,11 @@ func claimViewDir(root, name string, shape Shape) (string, error) {
 }
 
 // removeView empties a view's directory under its lock, so that no process
-// starts on half of it.
+// starts on half of it. It leaves that of a newer version alone.
 func removeView(dir string) error {
+	if err := store.CheckFormat(dir); err != nil {
+		return err
+	}
 	lock, err := dirlock.Acquire(dir)
 	if err != nil {
 		return err

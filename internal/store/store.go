@@ -82,6 +82,12 @@ func Open(ctx context.Context, opts Options) (*Store, error) {
 	return s, nil
 }
 
+// CheckFormat returns [log.ErrFormat] for the directory of a newer version. It
+// changes nothing.
+func CheckFormat(dir string) error {
+	return (&Store{opts: Options{Dir: dir}, fs: vfs.Default}).readPointer()
+}
+
 func (s *Store) prepare() (err error) {
 	if err := makeDir(s.fs, s.opts.Dir); err != nil {
 		return err

@@ -39,6 +39,8 @@ func claim(ctx context.Context, cfg Config, mustBeNew bool) (identity, func() er
 		if err := fsys.MkdirAll(cfg.Dir); err != nil {
 			return identity{}, nil, fmt.Errorf("create the log: %w", err)
 		}
+	} else if err := refuseNewerPartitions(fsys, cfg.Dir, id.Partitions); err != nil {
+		return identity{}, nil, err
 	}
 	release, err := fsys.Lock(cfg.Dir)
 	if err != nil {
@@ -58,6 +60,17 @@ func claim(ctx context.Context, cfg Config, mustBeNew bool) (identity, func() er
 		return identity{}, nil, errors.Join(err, release())
 	}
 	return id, release, nil
+}
+
+// refuseNewerPartitions looks at every manifest before recovery changes any. It
+// leaves other faults to recovery, which holds the lock.
+func refuseNewerPartitions(fsys disk.FS, dir string, partitions int) error {
+	for n := range partitions {
+		if _, err := readDocument[manifest](fsys, filepath.Join(partitionDir(dir, n), manifestFile)); errors.Is(err, log.ErrFormat) {
+			return err
+		}
+	}
+	return nil
 }
 
 // lay writes a new log. The identity comes last, and makes it exist.
