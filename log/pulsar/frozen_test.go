@@ -1,0 +1,33 @@
+package pulsar
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/tabled/tabled/internal/compat"
+	"github.com/tabled/tabled/log"
+)
+
+func TestFrozenCheckpoints(t *testing.T) {
+	var text strings.Builder
+	for n, p := range compat.Positions(t, "pulsar") {
+		for partition, next := range p.Offsets() {
+			stored := p.Checkpoint(partition)
+			if stored == "" {
+				continue
+			}
+			c, err := parseCheckpoint(stored, p.LogID(), next)
+			if err != nil {
+				t.Fatal(err)
+			}
+			fmt.Fprintf(&text, "position %d, partition %d at %v: exact %t, anchor %v with stamp %x, seal %x up to %v in ledger %d with stamp %x\n",
+				n, partition, next, c.exact, c.anchor, c.stamp, c.seal.sum, c.seal.upTo, c.seal.ledger, c.seal.stamp)
+			if _, err := parseCheckpoint("\x02"+stored[1:], p.LogID(), next); !errors.Is(err, log.ErrFormat) {
+				t.Errorf("a newer format gives %v, want ErrFormat", err)
+			}
+		}
+	}
+	compat.Expect(t, "pulsar-1.checkpoints.txt", text.String())
+}
