@@ -15,6 +15,10 @@ var (
 	ErrTrustEncoding = errors.New("vouch for them with TrustEncoding")
 )
 
+// MayCreateTopic starts the one warning about a Pulsar log that the command prints
+// whenever it opens the log.
+const MayCreateTopic = "this broker may create a topic when asked about it"
+
 var flags = map[error]string{
 	ErrRawKeys:       "give --raw-keys",
 	ErrRegistry:      "give --registry URL",

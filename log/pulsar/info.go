@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/tabled/tabled/internal/cure"
 	"github.com/tabled/tabled/log"
 )
 
@@ -42,7 +43,7 @@ func (l *Log) Info(ctx context.Context) (log.Info, error) {
 	}
 	if l.admin == nil && !meta.looksWithoutCreating {
 		info.Warnings = append(info.Warnings, log.Warning{Code: log.WarnSettingsUnknown, Message: fmt.Sprintf(
-			"this broker may create a topic when asked about it, so a mistyped name gives an empty table; check that %q is meant, and give the admin URL", l.cfg.Topic)})
+			"%s, so a mistyped name gives an empty table; check that %q is meant, and give the admin URL", cure.MayCreateTopic, l.cfg.Topic)})
 	}
 	info.MaxBatchBytes = batchRoom(min(meta.maxMessageBytes, cmp.Or(max(set.maxMessageBytes, 0), meta.maxMessageBytes)))
 	limits := info

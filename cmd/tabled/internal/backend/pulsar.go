@@ -111,7 +111,7 @@ func (n *pulsarNamespace) warnOfCreation(ctx context.Context, lg log.Log) error 
 		return nil // a broker that is down makes no topic
 	}
 	for _, warning := range info.Warnings {
-		if strings.Contains(warning.Message, "may create a topic") {
+		if strings.HasPrefix(warning.Message, cure.MayCreateTopic) {
 			_, _ = fmt.Fprintln(n.warnings, "tabled: warning:", warning.Message)
 		}
 	}
