@@ -158,6 +158,9 @@ func (c *cursor) run(ctx context.Context) error {
 		}
 		return c.served, err
 	})
+	if errors.Is(err, log.ErrNotFound) { // by a session's check, or by any subscription after it
+		err = fmt.Errorf("%w: the topic was deleted during the read: %w", log.ErrStale, err)
+	}
 	return fmt.Errorf("%s: %w", c.topic, err)
 }
 
@@ -165,8 +168,6 @@ func (c *cursor) run(ctx context.Context) error {
 func (c *cursor) session(ctx context.Context, again bool) error {
 	if again { // subscribing to a topic that was deleted would make it anew
 		switch top, err := c.log.describe(ctx); {
-		case errors.Is(err, log.ErrNotFound):
-			return fmt.Errorf("%w: the topic was deleted during the read: %w", log.ErrStale, err)
 		case err != nil:
 			return err
 		case top.id != c.logID || c.partition >= len(top.topics):

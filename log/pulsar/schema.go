@@ -26,6 +26,7 @@ const (
 var schemaNames = []string{
 	"NONE", "STRING", "JSON", "PROTOBUF", "AVRO", "BOOLEAN", "INT8", "INT16", "INT32", "INT64", "FLOAT", "DOUBLE",
 	"DATE", "TIME", "TIMESTAMP", "KEY_VALUE", "INSTANT", "LOCAL_DATE", "LOCAL_TIME", "LOCAL_DATE_TIME", "PROTOBUF_NATIVE",
+	"AUTO_CONSUME", "EXTERNAL",
 }
 
 func (k schemaKind) String() string {
