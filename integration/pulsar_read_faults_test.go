@@ -88,7 +88,7 @@ func TestPulsarReadOnAHarshBroker(t *testing.T) {
 	t.Run("P19BrokerStopsDuringTheStart", func(t *testing.T) {
 		r := newReadTopic(t, p, 1, false)
 		r.fill("k", 130, 100, 1)
-		r.cfg.Timeout = time.Second
+		r.cfg.Timeout, r.cfg.Lazy = time.Second, true
 		dying := &dyingLog{Log: r.open(r.cfg), kill: sync.OnceFunc(p.Kill)}
 		ctx, cancel := context.WithTimeout(r.ctx, time.Minute)
 		defer cancel()
@@ -214,8 +214,11 @@ func testKeepingUp(t *testing.T, r *readTopic) {
 		want := r.fill("k", 2, each, 1)
 		r.put("a")
 		// The ledger is now full, so the trim leaves nothing, not even the anchor.
-		written := time.Now()
-		r.await("the view to find itself at the end", func() bool { return v.Status().AsOf.After(written.Add(100 * time.Millisecond)) })
+		// Twice, since the first time it may not yet have renewed the broker's permits.
+		for range 2 {
+			since := time.Now()
+			r.await("the view to find itself at the end", func() bool { return v.Status().AsOf.After(since) })
+		}
 		r.trimLive()
 		if each > 1 {
 			r.wantRows(v, want...)

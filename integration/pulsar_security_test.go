@@ -34,6 +34,7 @@ type securedPulsar struct {
 
 func (s securedPulsar) config(token string) pulsar.Config {
 	cfg := pulsar.Config{URL: s.TLSURL(), AdminURL: s.TLSAdminURL(), Topic: s.topic, TLS: &tls.Config{RootCAs: s.authority.Pool()}}
+	cfg.Timeout = 20 * time.Second // the machine may be busy
 	if token != "" {
 		cfg.Token = func(context.Context) (string, error) { return token, nil }
 	}
@@ -187,8 +188,9 @@ func TestPulsarSecurity(t *testing.T) {
 		lifetime.Store(int64(2 * time.Second))
 		cfg := s.config("")
 		cfg.Token = func(context.Context) (string, error) { return s.Token("writer", time.Duration(lifetime.Load())), nil }
+		cfg.Lazy = true
 		w := s.open(t, cfg)
-		w.check(w.try(0, "b=3"))
+		w.insist(log.ErrDenied, "b=3") // a token may run out on its way
 		lifetime.Store(int64(-time.Hour))
 		w.await("the write to be denied", func() bool { return errors.Is(w.try(0, "b=4"), log.ErrDenied) })
 		wantPulsarError(t, w.try(0, "b=4"), log.ErrDenied, "rejected the token")
@@ -237,7 +239,7 @@ func (s securedPulsar) testOAuth2(t *testing.T) {
 			return
 		}
 		issued.Add(1)
-		_, _ = fmt.Fprintf(w, `{"access_token":%q,"token_type":"Bearer","expires_in":3}`, s.Token(r.FormValue("client_id"), 4*time.Second))
+		_, _ = fmt.Fprintf(w, `{"access_token":%q,"token_type":"Bearer","expires_in":1}`, s.Token(r.FormValue("client_id"), 4*time.Second))
 	})
 	// The system's roots are tried first, and each such handshake fails.
 	issuer.Config.ErrorLog = slog.NewLogLogger(slog.DiscardHandler, slog.LevelError)

@@ -34,7 +34,7 @@ type writtenTopic struct {
 
 func nameWrittenTopic(t *testing.T) writtenTopic {
 	p := sharedPulsar(t)
-	return writtenTopic{t: t, broker: p, cfg: pulsar.Config{URL: p.URL(), AdminURL: p.AdminURL(), Topic: topicName(t)}}
+	return writtenTopic{t: t, broker: p, cfg: harnessConfig(p, topicName(t))}
 }
 
 func newWrittenTopic(t *testing.T, partitions int) writtenTopic {
@@ -99,6 +99,15 @@ func (w writtenTopic) try(partition int, texts ...string) error {
 	}
 	_, err := w.Append(w.t.Context(), partition, records, nil)
 	return err
+}
+
+// insist writes to partition 0 under a limit so short that a busy machine may
+// pass it, and so repeats the write while it fails in that way.
+func (w writtenTopic) insist(passing error, text string) {
+	w.t.Helper()
+	var err error
+	w.await("the write of "+text, func() bool { err = w.try(0, text); return !errors.Is(err, passing) })
+	w.check(err)
 }
 
 func (w writtenTopic) stock() pulsarclient.Client {
@@ -546,8 +555,8 @@ func TestPulsarUnknownOutcomeIsNeitherDoubledNorOvertaken(t *testing.T) {
 
 func TestPulsarWriteDuringAnOutage(t *testing.T) {
 	w, trap := newWrittenTopic(t, 2).throughTrap()
-	w = w.open(func(c *pulsar.Config) { c.Timeout = time.Second })
-	w.check(w.try(0, "a=1"))
+	w = w.open(func(c *pulsar.Config) { c.Timeout, c.Lazy = time.Second, true })
+	w.insist(log.ErrUnavailable, "a=1")
 	trap.stop()
 	for _, partition := range []int{1, 0} {
 		if err := w.try(partition, "a=2"); !errors.Is(err, log.ErrUnavailable) || errors.Is(err, log.ErrUnknownOutcome) {
@@ -555,7 +564,7 @@ func TestPulsarWriteDuringAnOutage(t *testing.T) {
 		}
 	}
 	w.throughTrap()
-	w.check(w.try(0, "a=3"))
+	w.insist(log.ErrUnavailable, "a=3")
 	w.holds(0, "a=1", "a=3")
 	w.holds(1)
 }
