@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"github.com/tabled/tabled/internal/compat"
 	"github.com/tabled/tabled/log"
 )
@@ -31,4 +33,15 @@ func TestFrozenCheckpoints(t *testing.T) {
 		}
 	}
 	compat.Expect(t, "kafka-1.checkpoints.txt", text.String())
+}
+
+// Every stored position holds its log's identity.
+func TestFrozenIdentity(t *testing.T) {
+	for want, id := range map[string][16]byte{"cluster/users": {}, "cluster/-_8AAAAAAAAAAAAAAAAAAA": {0xfb, 0xff}} {
+		topic := kmsg.MetadataResponseTopic{TopicID: id, Partitions: []kmsg.MetadataResponseTopicPartition{{}}}
+		lay, err := parseLayout(&kmsg.MetadataResponse{ClusterID: new("cluster"), Topics: []kmsg.MetadataResponseTopic{topic}}, "users")
+		if err != nil || lay.id != want {
+			t.Errorf("the layout is %+v, %v; want the identity %s", lay, err, want)
+		}
+	}
 }

@@ -31,3 +31,12 @@ func TestFrozenCheckpoints(t *testing.T) {
 	}
 	compat.Expect(t, "pulsar-1.checkpoints.txt", text.String())
 }
+
+// Every stored position holds its log's identity.
+func TestFrozenIdentity(t *testing.T) {
+	for partitions, want := range map[int]string{0: "pulsar-7e69130146fc88a0", 3: "pulsar-27be261b1d54e465"} {
+		if got := (topicName{namespace: "public/default", local: "users"}).topology(partitions).id; got != want {
+			t.Errorf("with %d partitions the identity is %s, want %s", partitions, got, want)
+		}
+	}
+}
