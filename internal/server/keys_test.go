@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -37,6 +38,19 @@ func TestAnyKeyWorksByEveryRoute(t *testing.T) {
 	d.do("DELETE /v1/tables/t/keys/", "").fails(400, "bad_request", "key")
 	d.do("PUT /v1/tables/t/key", "").fails(400, "bad_request", "either key or key_base64")
 	d.do("PUT /v1/tables/t/keys/"+strings.Repeat("k", log.MaxKeyBytes+1), "").fails(413, "too_large", "")
+}
+
+func TestEveryValueComesWithItsLength(t *testing.T) {
+	t.Parallel()
+	d := start(t, Config{})
+	for _, size := range []int{0, 1, shortBodyBytes, shortBodyBytes + 1, 2 * pieceBytes} {
+		position := d.do("PUT /v1/tables/t/keys/k", strings.Repeat("v", size)).is(200).position()
+		for _, line := range []string{"GET /v1/tables/t/keys/k?at_least=" + position, "GET /v1/tables/t/keys/k", "HEAD /v1/tables/t/keys/k"} {
+			if got := d.do(line, "").is(200).header.Get("Content-Length"); got != strconv.Itoa(size) {
+				t.Errorf("%s: the length of %d bytes is %q", line, size, got)
+			}
+		}
+	}
 }
 
 func TestAKeyFromPutToDelete(t *testing.T) {
