@@ -144,3 +144,11 @@ func TestRefusalsOfABatch(t *testing.T) {
 		})
 	}
 }
+
+func TestEveryErrorCodeThatIsRetriedHasATitle(t *testing.T) {
+	for code := int16(-1); code < 200; code++ {
+		if err := brokerError(code, nil, "read", "t"); asTransient(err) != nil && strings.Contains(err.Error(), "unknown to tabled") {
+			t.Error(err)
+		}
+	}
+}

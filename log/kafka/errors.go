@@ -40,6 +40,16 @@ func (e *transientError) giveUp() error {
 	return fmt.Errorf("%w: %w; %s", log.ErrUnavailable, e.cause, cmp.Or(e.cure, cure))
 }
 
+// titles are those that kafka-go lacks, or words as if for a consumer group.
+var titles = map[kafkago.Error]string{
+	kafkago.NetworkException:             "Network Exception",
+	kafkago.GroupLoadInProgress:          "Coordinator Load In Progress",
+	kafkago.GroupCoordinatorNotAvailable: "Coordinator Not Available",
+	kafkago.NotCoordinatorForGroup:       "Not Coordinator",
+	kafkago.OffsetNotAvailable:           "Offset Not Available",
+	errTransactionAbortable:              "Transaction Abortable",
+}
+
 // brokerError translates a broker's error code, which may be zero, about an
 // action that is named as its permission is, such as "read".
 func brokerError(code int16, message *string, action, topic string) error {
@@ -47,7 +57,7 @@ func brokerError(code int16, message *string, action, topic string) error {
 		return nil
 	}
 	kind := kafkago.Error(code)
-	text := fmt.Sprintf("cannot %s topic %q: Kafka error %d (%s)", action, topic, code, kind.Title())
+	text := fmt.Sprintf("cannot %s topic %q: Kafka error %d (%s)", action, topic, code, cmp.Or(titles[kind], kind.Title(), "unknown to tabled"))
 	if message != nil && *message != "" {
 		text += fmt.Sprintf(" %.300q", *message)
 	}
