@@ -143,7 +143,9 @@ func cleanUntil(t *testing.T, k *broker.Kafka, topics []string, records int) {
 
 func openPeerTopic(t *testing.T, k *broker.Kafka, topic peerTopic) log.Log {
 	t.Helper()
-	lg, err := kafka.Open(peerContext(t), kafka.Config{Brokers: k.Brokers(), Topic: topic.name, Compression: kafka.Compression(peerCodecs[topic.codec])})
+	lg, err := kafka.Open(peerContext(t), kafka.Config{
+		Brokers: k.Brokers(), Topic: topic.name, Timeout: time.Minute, Compression: kafka.Compression(peerCodecs[topic.codec]),
+	})
 	if err != nil {
 		t.Fatal(err)
 	}

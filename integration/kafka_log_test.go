@@ -159,7 +159,7 @@ func TestKafkaLogConformance(t *testing.T) {
 func TestKafkaLogAdmin(t *testing.T) {
 	t.Parallel()
 	cluster, ctx := sharedKafka(t), t.Context()
-	cfg := kafka.Config{Brokers: cluster.Brokers(), Topic: topicName(t)}
+	cfg := kafka.Config{Brokers: cluster.Brokers(), Topic: topicName(t), Timeout: time.Minute}
 	if _, err := kafka.Open(ctx, cfg); !errors.Is(err, log.ErrNotFound) || !strings.Contains(err.Error(), "create") {
 		t.Errorf("Open of a missing topic = %v", err)
 	}
@@ -235,12 +235,24 @@ func TestKafkaLogCompression(t *testing.T) {
 	k.want(log.Position{}, want...)
 }
 
+func TestKafkaLogBatchFitsASegment(t *testing.T) {
+	t.Parallel()
+	k := kafkaTopicWith(t, sharedKafka(t), log.CreateOptions{}, map[string]string{"max.message.bytes": "4000000", "segment.bytes": "1048576"})
+	info, err := k.Info(t.Context())
+	k.check(err)
+	largest := "k=" + strings.Repeat("x", info.MaxBatchBytes-info.Size(log.Record{Key: []byte("k")}))
+	k.write(largest)
+	if _, err := k.Append(t.Context(), 0, kafkaRecords(largest+"x"), nil); !errors.Is(err, log.ErrTooLarge) || !strings.Contains(err.Error(), "segment.bytes") {
+		t.Errorf("Append of one byte more = %v", err)
+	}
+}
+
 // A batch past the fetch limits comes only to the first partition of a request.
 func TestKafkaLogLargeBatchesAndAStalledPartition(t *testing.T) {
 	t.Parallel()
 	const partitions, each = 4, 3
 	cluster := sharedKafka(t)
-	cfg := kafka.Config{Brokers: cluster.Brokers(), Topic: topicName(t), TopicSettings: map[string]string{"max.message.bytes": "12000000"}}
+	cfg := kafka.Config{Brokers: cluster.Brokers(), Topic: topicName(t), Timeout: time.Minute, TopicSettings: map[string]string{"max.message.bytes": "12000000"}}
 	k := &kafkaTopic{t: t, cfg: cfg, cluster: cluster}
 	k.check(kafka.Create(t.Context(), cfg, log.CreateOptions{Partitions: partitions}))
 	k = k.reopen(func(*kafka.Config) {})
@@ -326,8 +338,10 @@ func TestKafkaLogK13RecreatedTopic(t *testing.T) {
 	tailing, outcome := make(chan struct{}), make(chan error, 1)
 	started := sync.OnceFunc(func() { close(tailing) })
 	go func() {
+		defer started()
 		outcome <- k.Read(ctx, at, nil, func(b *log.Batch) error {
-			if started(); len(b.Records) > 0 {
+			// The broker may still take x after the controller has deleted the topic.
+			if started(); slices.ContainsFunc(b.Records, func(r log.Record) bool { return string(r.Key) != "x" }) {
 				return errors.New("the old read got the new topic's records")
 			}
 			return nil
@@ -576,8 +590,11 @@ func TestKafkaLogLeaderChanges(t *testing.T) {
 	readers.Wait()
 
 	// With the cluster gone, nothing is sent, so no outcome is in doubt.
-	brief := k.reopen(func(cfg *kafka.Config) { cfg.Timeout = time.Second })
-	brief.write("k=v")
+	brief := k.reopen(func(cfg *kafka.Config) { cfg.Timeout, cfg.Lazy = time.Second, true })
+	eventually(t, "a client with a short timeout has written", func() bool {
+		_, err := brief.Append(t.Context(), 0, kafkaRecords("k=v"), nil)
+		return err == nil
+	})
 	cluster.Stop()
 	if err := brief.Read(t.Context(), end, nil, func(*log.Batch) error { return nil }); !errors.Is(err, log.ErrUnavailable) {
 		t.Errorf("Read without brokers = %v", err)

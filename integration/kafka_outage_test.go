@@ -6,9 +6,14 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tabled/tabled/integration/internal/broker"
 	"github.com/tabled/tabled/log"
@@ -39,7 +44,7 @@ func TestKafkaOutage(t *testing.T) {
 	up.Add(len(cases))
 	down.Add(len(cases))
 	kill := sync.OnceFunc(func() { up.Wait(); cluster.KillNode(1) })
-	restart := sync.OnceValue(func() error { down.Wait(); return cluster.StartNode(t.Context(), 1) })
+	restart := sync.OnceValue(func() error { down.Wait(); return restartInANewEpoch(t.Context(), cluster) })
 	for name, test := range cases {
 		leaveUp, leaveDown := sync.OnceFunc(up.Done), sync.OnceFunc(down.Done)
 		// Not t.Parallel, whose limit could keep a case from joining the others.
@@ -63,6 +68,26 @@ func TestKafkaOutage(t *testing.T) {
 		})
 	}
 	running.Wait()
+}
+
+// restartInANewEpoch starts the one node, and sees that its partitions get a new
+// leader epoch. Kafka 3.9 keeps the old one for a node that was never fenced
+// (KAFKA-18106), and nothing then marks a truncation.
+func restartInANewEpoch(ctx context.Context, cluster *broker.Kafka) error {
+	if err := cluster.StartNode(ctx, 1); err != nil || !strings.HasPrefix(cluster.Version(), "3.") {
+		return err
+	}
+	client, err := kgo.NewClient(kgo.SeedBrokers(cluster.Brokers()...))
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	res, err := (&kmsg.UnregisterBrokerRequest{BrokerID: 1}).RequestWith(ctx, client.SeedBrokers()[0])
+	if err != nil {
+		return err
+	}
+	cluster.KillNode(1)
+	return errors.Join(kerr.ErrorForCode(res.ErrorCode), cluster.StartNode(ctx, 1))
 }
 
 func testKeysAgeOut(t *testing.T, k *kafkaTopic) {

@@ -162,11 +162,13 @@ func TestKafkaPipelineBatchThatIsSentAhead(t *testing.T) {
 		t.Parallel()
 		faults := &requestFaults{key: kmsg.Produce}
 		k, pipeline := (&headStarts{dial: faults.dial}).open(t, func(cfg *kafka.Config) { cfg.WriteTimeout = time.Second })
+		direct := k.direct()
+		direct.write("first=1") // a new broker may take longer than a second over its first producer
 		faults.loseResponses.Store(1 << 20)
 		if err := finish(pipeline, "a", "b", "c"); !errors.Is(err, log.ErrUnknownOutcome) || pipeline.Stored() != 0 {
 			t.Fatalf("Close = %v, with %d records stored", err, pipeline.Stored())
 		}
-		k.direct().want(log.Position{}, "a"+shown)
+		direct.want(log.Position{}, "first=1", "a"+shown)
 	})
 
 	// Under the sequence that it was sent with, it would pass for the other's repeat.

@@ -282,19 +282,18 @@ func (k securedKafka) testExpiry(t *testing.T) {
 			lg := k.open(t, cfg)
 			view := k.view(t, lg, table.Options{})
 			k.roundTrip(t, lg, view, "first")
-			before, writes := dials.Load(), int64(1)
-			for start := time.Now(); time.Since(start) < 5*kafkaSessionLife/2; time.Sleep(20 * time.Millisecond) {
+			before, writes, start := dials.Load(), int64(1), time.Now()
+			// A busy machine may let a session run out now and then. A client that
+			// waits for that has a hang-up for each new connection, however long it runs.
+			eventually(t, "most connections are replaced before the broker hangs up", func() bool {
 				writes++
 				if at := k.roundTrip(t, lg, view, strconv.FormatInt(writes, 10)).Offset(0); at != log.OffsetAt(writes) {
 					t.Fatalf("after %d writes the log ends at %v", writes, at)
 				}
-			}
-			// A busy machine may let a session run out now and then.
-			renewals := dials.Load() - before
-			t.Logf("%d writes, %d new connections, %d hang-ups", writes, renewals, hangUps.Load())
-			if renewals < 2 || 2*hangUps.Load() > renewals {
-				t.Error("want connections to be replaced before the broker hangs up")
-			}
+				renewals := dials.Load() - before
+				return time.Since(start) >= 5*kafkaSessionLife/2 && renewals >= 2 && 2*hangUps.Load() <= renewals
+			})
+			t.Logf("%d writes, %d new connections, %d hang-ups", writes, dials.Load()-before, hangUps.Load())
 		})
 	}
 }

@@ -102,7 +102,8 @@ func (k *SecureKafka) securityProperties(opts SecureKafkaOptions) (map[string]st
 		"plain":         "plain.PlainLoginModule required" + users.String(),
 		"scram-sha-256": "scram.ScramLoginModule required",
 		"scram-sha-512": "scram.ScramLoginModule required",
-		"oauthbearer":   `oauthbearer.OAuthBearerLoginModule required unsecuredLoginStringClaim_sub="broker"`,
+		// The skew admits a short-lived token that a busy node is late to read. Its session still ends on time.
+		"oauthbearer": `oauthbearer.OAuthBearerLoginModule required unsecuredLoginStringClaim_sub="broker" unsecuredValidatorAllowableClockSkewMs="60000"`,
 	} {
 		for _, listener := range []string{"sasl_ssl", "sasl_plaintext"} {
 			properties["listener.name."+listener+"."+mechanism+".sasl.jaas.config"] = "org.apache.kafka.common.security." + module + ";"
