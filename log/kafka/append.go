@@ -70,7 +70,6 @@ func (n *lane) take(ctx context.Context) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	// The broker reads nothing from the connection meanwhile, which would pass for an outage.
 	if wait := time.Until(n.quietUntil); wait > 0 {
 		if err := sleep(ctx, wait); err != nil {
 			n.give()
@@ -269,7 +268,7 @@ func (w *write) attempt(ctx context.Context, again bool) (int64, error) {
 		return 0, err
 	}
 	res := x.response.(*kmsg.ProduceResponse)
-	w.lane.quietUntil = time.Now().Add(milliseconds(int64(res.ThrottleMillis)))
+	w.lane.quietUntil = time.Now().Add(pauseAfter(res))
 	if len(res.Topics) != 1 || len(res.Topics[0].Partitions) != 1 {
 		w.inDoubt = true
 		return 0, errIncomplete(l.cfg.Topic)

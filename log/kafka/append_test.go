@@ -23,6 +23,7 @@ import (
 type scriptedBroker struct {
 	refusal  kafkago.Error
 	throttle time.Duration
+	stopped  <-chan struct{}
 
 	batches, unfinished atomic.Int32 // whole produce requests, and any that were cut off
 }
@@ -42,6 +43,12 @@ func (b *scriptedBroker) serve(c net.Conn) {
 		res.SetVersion(int16(binary.BigEndian.Uint16(request[2:])))
 		body := res.AppendTo(request[4:8]) // after the correlation ID
 		_, _ = c.Write(append(binary.BigEndian.AppendUint32(nil, uint32(len(body))), body...))
+		if _, ok := res.(*kmsg.ProduceResponse); ok {
+			select { // as a broker mutes the connection
+			case <-time.After(b.throttle):
+			case <-b.stopped:
+			}
+		}
 	}
 }
 
@@ -72,6 +79,7 @@ func (b *scriptedBroker) answer(key kmsg.Key) kmsg.Response {
 // open returns a log on b, and a function that appends one record to it.
 func (b *scriptedBroker) open(t *testing.T) (*Log, func(context.Context) error) {
 	t.Helper()
+	b.stopped = t.Context().Done()
 	l, err := Open(t.Context(), served(b.serve))
 	if err != nil {
 		t.Fatal(err)
@@ -97,6 +105,19 @@ func TestWritesWaitOutAQuota(t *testing.T) {
 		}
 		if err := write(t.Context()); err != nil || time.Since(start) != time.Minute || broker.batches.Load() != 2 {
 			t.Errorf("the next gave %v after %v, as batch %d", err, time.Since(start), broker.batches.Load())
+		}
+	})
+}
+
+func TestAWriteQuotaHoldsUpNoOtherCall(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		start := time.Now()
+		l, write := (&scriptedBroker{throttle: time.Minute}).open(t)
+		if err := write(t.Context()); err != nil {
+			t.Fatal(err)
+		}
+		if _, err := l.Info(t.Context()); err != nil || time.Since(start) != 0 {
+			t.Errorf("Info gave %v after %v", err, time.Since(start))
 		}
 	})
 }

@@ -53,18 +53,19 @@ var errNotKafka = errors.New("the answer is not Kafka's protocol")
 // cannot interrupt a request, routes by metadata that is seconds old, and
 // cannot retire a connection whose credentials expire.
 type conn struct {
-	pool      *pool
-	address   string
-	socket    net.Conn // beneath any TLS
-	wire      *protocol.Conn
-	formatter *kmsg.RequestFormatter
-	timeout   time.Duration
-	versions  map[kmsg.Key]versionRange // the broker's
-	lastID    int32
-	served    bool      // it has answered more than the greeting
-	retireAt  time.Time // zero unless the broker limits the session's life
-	broken    bool
-	watched   chan error // see pool.put
+	pool       *pool
+	address    string
+	socket     net.Conn // beneath any TLS
+	wire       *protocol.Conn
+	formatter  *kmsg.RequestFormatter
+	timeout    time.Duration
+	versions   map[kmsg.Key]versionRange // the broker's
+	lastID     int32
+	served     bool      // it has answered more than the greeting
+	retireAt   time.Time // zero unless the broker limits the session's life
+	mutedUntil time.Time // a quota keeps the broker from reading it before this
+	broken     bool
+	watched    chan error // see pool.put
 }
 
 // dial returns a connection that is ready for any request.
@@ -201,6 +202,7 @@ func (c *conn) roundTrip(ctx context.Context, x *exchange) error {
 	c.broken = !stop() || err != nil
 	switch {
 	case err == nil:
+		c.mutedUntil = time.Now().Add(pauseAfter(x.response))
 		return nil
 	case ctx.Err() != nil:
 		return ctx.Err()
@@ -208,6 +210,19 @@ func (c *conn) roundTrip(ctx context.Context, x *exchange) error {
 		return &transientError{cause: fmt.Errorf("broker %s: %w", c.address, err), cure: "turn TLS on, or use the broker's plaintext port"}
 	}
 	return cmp.Or(tlsDenial(c.address, err), transient("no answer to %s from broker %s: %w", key.Name(), c.address, err))
+}
+
+// pauseAfter returns how long a quota of bytes silences the connection that gave
+// res. The caller waits that out itself. Other quotas' pauses are short, and are
+// left for the connection's next request to meet.
+func pauseAfter(res kmsg.Response) time.Duration {
+	switch res := res.(type) {
+	case *kmsg.ProduceResponse:
+		return milliseconds(int64(res.ThrottleMillis))
+	case *kmsg.FetchResponse:
+		return milliseconds(int64(res.ThrottleMillis))
+	}
+	return 0
 }
 
 func (x *exchange) ApiKey() protocol.ApiKey { return protocol.ApiKey(x.request.Key()) } //nolint:revive // kafka-go's name

@@ -100,15 +100,18 @@ func (p *pool) get(ctx context.Context, address string) (*conn, error) {
 	}
 }
 
+// takeIdle passes over a muted connection, whose silence would pass for an outage.
 func (p *pool) takeIdle(address string) *conn {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	idle := p.idle[address]
-	if len(idle) == 0 {
-		return nil
+	idle, now := p.idle[address], time.Now()
+	for i, c := range slices.Backward(idle) {
+		if !c.mutedUntil.After(now) {
+			p.idle[address] = slices.Delete(idle, i, i+1)
+			return c
+		}
 	}
-	p.idle[address] = idle[:len(idle)-1]
-	return idle[len(idle)-1]
+	return nil
 }
 
 // put takes a connection back, and watches for the broker to hang up. A write
