@@ -92,7 +92,7 @@ func TestDaemonMetrics(t *testing.T) {
 	if strings.Contains(page, "private") || !regexp.MustCompile(`duration_seconds_count\{code="20.",method="put",route="/v1/tables/\{\w+\}/keys/.*\} 1\n`).MatchString(page) {
 		t.Errorf("requests are not counted by route alone:\n%s", page)
 	}
-	manual, err := os.ReadFile("../docs/daemon.md")
+	manual, err := os.ReadFile("../docs/operations.md")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -10,9 +10,6 @@ import (
 	"fmt"
 	"iter"
 	"maps"
-	"os"
-	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -42,14 +39,7 @@ const shopTopics = "shop.public."
 // guideBlocks returns the guide's code blocks in one language.
 func guideBlocks(t *testing.T, language string) []string {
 	t.Helper()
-	guide, err := os.ReadFile(filepath.Join("..", "docs", "debezium.md"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	var blocks []string
-	for _, match := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllStringSubmatch(string(guide), -1) {
-		blocks = append(blocks, match[1])
-	}
+	blocks := readPage(t, "../docs/debezium.md").blocks(language)
 	if blocks == nil {
 		t.Fatalf("the guide has no %s", language)
 	}
