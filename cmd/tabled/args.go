@@ -17,12 +17,16 @@ func givenFlags(flags *pflag.FlagSet) (names []string) {
 	return names
 }
 
+func variableFor(flag string) string {
+	return "TABLED_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
+}
+
 // flagsFromEnvironment sets each flag that was not given from its TABLED_
 // variable, unless that is empty.
 func flagsFromEnvironment(flags *pflag.FlagSet) error {
 	var errs []error
 	flags.VisitAll(func(flag *pflag.Flag) {
-		variable := "TABLED_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
+		variable := variableFor(flag.Name)
 		if value := os.Getenv(variable); value != "" && !flag.Changed && flag.Name != "help" {
 			if err := flags.Set(flag.Name, value); err != nil {
 				errs = append(errs, fmt.Errorf("%s: %w", variable, err))

@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"os"
 
 	"github.com/spf13/cobra"
 
@@ -22,7 +23,9 @@ terms and then keys. The index is one of --index, or of the daemon's.`,
 		Example: `  tabled lookup users email alice@example.com --index email
   tabled lookup users city --prefix Ber --index city=address.city`,
 		Args: func(cmd *cobra.Command, args []string) error {
+			// The flags are set from the environment only after this check.
 			switch {
+			case len(args) == 2 && os.Getenv(variableFor("prefix")) != "":
 			case !cmd.Flags().Changed("prefix"):
 				return argsOfUse(cmd, args)
 			case len(args) != 2:
