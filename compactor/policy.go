@@ -4,6 +4,9 @@
 //
 // [Due] says when to run, and [Pass] writes the new segments. The owner of the
 // segments, such as package embedded, puts them in place of the old ones.
+//
+// A program that only uses tables does not need this package. To compact a log on
+// demand, see [log.Compactor].
 package compactor
 
 import (

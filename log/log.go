@@ -5,8 +5,11 @@
 // partition, an [EventID] names one record, and a [Position] is a place in the
 // whole log.
 //
-// The backends are the packages embedded, kafka and pulsar below this one.
-// Most programs open one, hand it to package table, and never call it themselves.
+// The backends are the packages embedded, kafka and pulsar below this one, and
+// memory for tests. Most programs open one, hand it to package table, and never
+// call it themselves. They meet this package in its errors, and in the positions
+// that writes return: [Position.String] and [ParsePosition] carry one to another
+// process, which can then wait for that write.
 package log
 
 import (

@@ -75,7 +75,7 @@ func (p Position) Equal(q Position) bool {
 }
 
 // Covers reports whether p is at or past q in every partition. It is false if
-// the two name different logs.
+// the two name different logs. One that names no log is compared by its offsets.
 func (p Position) Covers(q Position) bool {
 	if p.logID != "" && q.logID != "" && p.logID != q.logID {
 		return false

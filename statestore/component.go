@@ -11,7 +11,8 @@ const maxNameBytes = 1024
 
 // Component reads and writes the state of one component. It is safe for
 // concurrent use. Each write is atomic, and returns the version that it made:
-// one more than the last, even if no value changed.
+// one more than the last, even if no value changed. A version that comes with an
+// error means nothing.
 type Component struct {
 	store *Store
 	name  string
@@ -50,7 +51,8 @@ func (c *Component) Patch(ctx context.Context, scope Scope, patch Patch) (int64,
 	return c.write(ctx, &write{scope: scope, op: OpPatch, patch: patch})
 }
 
-// PatchIf is [Component.Patch] if the state still has a version.
+// PatchIf is [Component.Patch] if the state still has a version, which may be
+// [Unset]. Otherwise it fails with [table.ErrConflict].
 func (c *Component) PatchIf(ctx context.Context, scope Scope, version int64, patch Patch) (int64, error) {
 	return c.write(ctx, &write{scope: scope, op: OpPatch, patch: patch, want: &version})
 }

@@ -10,15 +10,49 @@
 //	users, err := table.Open(ctx, lg, table.JSON[User](), table.Options{Dir: dir})
 //	u, ok, err := users.Get("42")
 //
-// A [Writer] appends to the log. Every write returns a position, and
-// [View.WaitFor] makes a view, in any process, show that write.
+// The log comes from package log/kafka, log/pulsar or log/embedded, or in tests
+// from log/memory. Close the view, and then the log.
 //
-// [Writer.PatchIf] and [Writer.Update] write only if nobody else has meanwhile.
-// [WriterOptions] has listeners before and after each commit, and a [Processor]
-// keeps state that is derived from the rows.
+// # Reading
+//
+// [View.Get] reads one key, [View.GetMany] several as of one moment, and
+// [View.Scan] a range. [View.Row] adds the record's partition, offset, time and
+// headers. An [Index] finds rows by something other than their key.
 //
 // [View.Watch] and [View.Listen] give the rows and then every change, with no
 // gap and no repeat between the two.
+//
+// A view never writes to its log. To dump any topic, open it with the codec
+// [Bytes] and scan it.
+//
+// # Writing
+//
+// A [Writer] appends to the log. Every write returns a position, and
+// [View.WaitFor] makes a view, in any process, show that write.
+//
+//	w := table.NewWriter(lg, table.JSON[User](), table.WriterOptions{})
+//	pos, err := w.Put(ctx, "42", u)
+//	err = users.WaitFor(ctx, pos)
+//
+// [Writer.Patch] changes several keys at once, and [Writer.Pipeline] loads many.
+// [Writer.PutIf], [Writer.PatchIf] and [Writer.Update] write only if nobody else
+// has meanwhile. [WriterOptions] has listeners before and after each commit.
+// For a connector's cursors and the like, see package statestore.
+//
+// # Choosing what a view holds
+//
+// [Options.Subset] picks partitions. A [Mapping] then turns each record into a
+// row: it can change the key, filter and project. Packages format/debezium and
+// format/registry have mappings for change events, Avro and Protobuf. Indexes and
+// the [Codec] see the mapped value, as does a [Processor], which keeps state that
+// is derived from the rows.
+//
+// # When the log is out of reach
+//
+// A view that is ready goes on answering from what it has, and catches up by
+// itself. [View.Status] tells its state and when it was last current, and
+// [Options.MaxStaleness] makes reads fail instead. [Start] opens a view without
+// waiting, and [Options.StartOffline] lets it start from disk alone.
 //
 // # What a view promises
 //

@@ -37,6 +37,10 @@ type EventPage[V any] struct {
 // names the log and every partition so far. An [log.EventID.Position] works too,
 // but cannot tell that the log was replaced.
 //
+// through must name a record, as a [Commit.ID] or a [Row.Version] does. The log's
+// end lies past the last one, and gives [log.ErrStale]. To read all that is left
+// of a log, compacted or not, use [log.Log.Read].
+//
 // A page has at most limit events, or 1,000 if limit is zero, and stops after
 // 16 MiB. It ends early where compaction has removed events, and the call that
 // would pass them fails with [ErrCompacted]. Likewise it ends before an event

@@ -25,6 +25,9 @@ const (
 // Index finds rows by something other than their key. It is committed with the
 // rows, so the two always agree, also after a crash. Read it with [View.Lookup]
 // and [View.ScanIndex]. A view has at most 64.
+//
+// [JSONIndex] and [IndexBy] make the usual ones. An index sees keys and values as
+// the view's [Mapping] gives them.
 type Index struct {
 	// Name is unique among the view's indexes.
 	Name string

@@ -21,7 +21,8 @@ var (
 
 // JSONIndex returns an index of one field of JSON values. The field is a path
 // such as "address.city", where `\.` stands for a dot in a name and `\\` for a
-// backslash. The index's Version follows from it.
+// backslash. It names the JSON's fields, not a Go type's, and case matters. The
+// index's Version follows from it.
 //
 // A string gives its text, and a number, true or false gives itself as written,
 // so 1.0 is not 1. Null or a missing field gives no term. An array, at the path's

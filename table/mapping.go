@@ -11,6 +11,9 @@ import (
 // Mapping is the one step from a log's records to a view's rows: it maps keys,
 // filters and projects. Formats, such as Debezium's, are mappings. The zero
 // Mapping leaves records as they are.
+//
+// The view's codec decodes the mapped value. Writers know nothing of the mapping,
+// and write the log's own keys and values.
 type Mapping struct {
 	// Name tells people what the mapping is, in the view's status.
 	Name string
@@ -33,7 +36,9 @@ type Mapping struct {
 // Mapped is what a record means for the table. A value, a delete and an error
 // each hide the row's older value.
 type Mapped struct {
-	// Key is the row's key. If it is nil, the record is counted and skipped.
+	// Key is the row's key: give the record's own to keep it. If it is nil, the
+	// record is skipped, and counted in [Status.Keyless].
+	//
 	// All records of one log key, its tombstone too, must give the same row key,
 	// since compaction keeps only the last of them.
 	Key []byte

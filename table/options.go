@@ -39,24 +39,27 @@ type Options struct {
 
 	// StartOffline lets the view become ready from Dir alone if the log is out
 	// of reach. It then lacks what was written meanwhile, until the log is back.
-	// A view that was found stale and is not yet rebuilt does not start so.
+	// A view that was found stale and is not yet rebuilt does not start so. Open
+	// a broker's log with Lazy in its Config, or that call fails first.
 	StartOffline bool
 
 	// Version is any text of yours. When it changes, the view in Dir is loaded
-	// afresh.
+	// afresh, and is not ready until that is done. The mapping, each index and
+	// each processor have a Version of their own, with the same effect.
 	Version string
 
 	// Mapping turns records into rows. A view that has one refuses conditional
 	// writes.
 	Mapping Mapping
 
-	// Indexes are kept in the view's commits.
+	// Indexes find rows by something other than their key; see [View.Lookup].
 	Indexes []Index
 
 	// Subset, unless nil, is the only partitions that the view holds. They
 	// must exist. A read of a key from another one gives a [*SubsetError], unless
 	// the status warns with [log.WarnRoutingUnknown]. Waits and watches ignore
-	// what a position says of other partitions.
+	// what a position says of other partitions. [log.Log.Route] tells a key's
+	// partition beforehand.
 	Subset []int
 
 	// Processors keep derived state in the view's commits.

@@ -15,8 +15,9 @@ import (
 type Row[V any] struct {
 	Key   string
 	Value V
-	// Version is the record's partition and offset.
+	// Version is the record's partition and offset. [IfVersion] takes it.
 	Version log.EventID
+	// Time and Headers are the record's.
 	Time    time.Time
 	Headers []log.Header
 	// LogKey is the record's own key where a mapping gave the row another, and
@@ -48,6 +49,9 @@ func (v *View[V]) Contains(key string) (bool, error) {
 // Get returns a key's value, and whether the table has the key. A value that
 // cannot be decoded gives a [*KeyError], and a key that belongs outside
 // [Options.Subset] a [*SubsetError].
+//
+// Each call decodes the value anew. Where that costs too much, keep decoded
+// values from [View.Listen].
 func (v *View[V]) Get(key string) (value V, ok bool, err error) {
 	stored, err := v.engine.lookup(key)
 	if stored.HasValue && v.fromString != nil {
@@ -73,7 +77,8 @@ func (v *View[V]) Row(key string) (row Row[V], ok bool, err error) {
 }
 
 // GetMany returns the rows of those keys that the table has, all as of one
-// moment. It fails if [View.Get] would for any of them.
+// moment. It fails as a whole if [View.Get] would for any of them, as for one key
+// outside [Options.Subset].
 func (v *View[V]) GetMany(keys ...string) (map[string]Row[V], error) {
 	snapshot, err := v.engine.snapshot()
 	if err != nil {

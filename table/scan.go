@@ -50,7 +50,8 @@ func (v *View[V]) Values(ctx context.Context, r Range) iter.Seq2[V, error] {
 }
 
 // ForEach calls fn with every key and value, as [View.Scan] gives them. It
-// stops at the first error, its own or fn's, and returns it.
+// stops at the first error, its own or fn's, and returns it. To go on past a row
+// that cannot be read, use Scan.
 func (v *View[V]) ForEach(ctx context.Context, fn func(key string, value V) error) error {
 	for row, err := range v.Scan(ctx, Range{}) {
 		if err == nil {

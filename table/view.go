@@ -17,7 +17,8 @@ type View[V any] struct {
 
 // Open returns a view that holds every write that was acknowledged before the
 // call. ctx bounds the wait, not the view's life: close the view, and then the
-// log, which the view does not own.
+// log, which the view does not own. A view ends when its log is closed, and its
+// reads then fail.
 func Open[V any](ctx context.Context, lg log.Log, codec Codec[V], opts Options) (*View[V], error) {
 	v, err := Start(ctx, lg, codec, opts)
 	if err != nil {
@@ -30,7 +31,7 @@ func Open[V any](ctx context.Context, lg log.Log, codec Codec[V], opts Options) 
 }
 
 // Start is [Open] without the wait. Until [View.Ready] would return, reads fail
-// with [ErrNotReady].
+// with [ErrNotReady]. ctx bounds only the call, and the load goes on without it.
 func Start[V any](ctx context.Context, lg log.Log, codec Codec[V], opts Options) (*View[V], error) {
 	if lg == nil || codec == nil {
 		return nil, errors.New("a view needs a log and a codec, such as table.Bytes()")
@@ -66,7 +67,8 @@ func (v *View[V]) Position() log.Position {
 }
 
 // WaitFor waits until the view has reached a position, such as that of a write.
-// Reads after it see that write or a later one.
+// Reads after it see that write or a later one. Watches and listeners may not
+// have been told of it yet.
 //
 // If ctx ends first, the error matches both [ErrBehind] and the context's. With
 // a context that has already ended, WaitFor checks without waiting. A position

@@ -6,10 +6,16 @@
 //	})
 //	customer, ok, err := view.Get("42")
 //
+// A row's key is the text of its primary key; [Key] makes that of a composite one.
+// To find rows by another column, add a [table.JSONIndex] of it to the options.
+//
 // A row is a JSON object of the columns, in their order. Events may have schemas
 // or not, and be unwrapped by ExtractNewRecordState or not. Where there is a
 // schema, decimals, dates, times and JSON columns read as the database has them.
 // [Time], [Duration] and [Float] decode what Go's own types do not.
+//
+// JsonConverter sends a column's default in place of NULL, which no reader can
+// undo. Set value.converter.replace.null.with.default=false on the connector.
 //
 // A row that cannot be known, such as one with an unchanged TOAST column, is an
 // error for its key alone. An event that changes unknown rows, such as TRUNCATE,

@@ -1,5 +1,8 @@
 // Package embedded is a [log.Log] in a local directory, with no broker.
 //
+//	lg, err := embedded.Open(ctx, embedded.Config{Dir: "data/users"})
+//	users, err := table.Open(ctx, lg, table.JSON[User](), table.Options{})
+//
 // An append is synced before it is acknowledged or read. Concurrent appends
 // share a sync. A compactor runs in the background, and on [Log.Compact]. One
 // process at a time owns the directory.

@@ -1,9 +1,12 @@
 // Package kafka is a [log.Log] on one Kafka topic.
 //
+//	lg, err := kafka.Open(ctx, kafka.Config{Brokers: brokers, Topic: "users"})
+//	users, err := table.Open(ctx, lg, table.JSON[User](), table.Options{Dir: dir})
+//
 // Reads are read-committed, join no consumer group, and end with
 // [log.ErrStale] rather than pass a tombstone that the cleaner may have
 // purged. Writes are idempotent and acknowledged by all in-sync replicas.
-// Conditional writes are transactions, and off unless asked for.
+// Conditional writes are transactions, and off without [Config.Transactions].
 // Nothing but [Create] makes a topic.
 package kafka
 

@@ -2,6 +2,9 @@
 // uses tables. It needs no broker and no disk, and neither does a view or a
 // state store over it that has no Dir.
 //
+//	lg, err := memory.New(log.CreateOptions{})
+//	users, err := table.Open(ctx, lg, table.JSON[User](), table.Options{})
+//
 // It is the embedded log on a file system in memory, so it has the same limits
 // and routes keys alike. It starts no goroutine of its own, and compacts only on
 // [Log.Compact]. Inside a [testing/synctest] bubble it follows the bubble's

@@ -1,6 +1,9 @@
 // Package pulsar is a [log.Log] on one persistent Pulsar topic, partitioned or
 // plain.
 //
+//	lg, err := pulsar.Open(ctx, pulsar.Config{URL: "pulsar://localhost:6650", Topic: "users"})
+//	users, err := table.Open(ctx, lg, table.JSON[User](), table.Options{Dir: dir})
+//
 // Reads start from the compacted view, tail the raw log, and leave no
 // subscription behind. A write is one entry, and is never sent twice. What
 // Pulsar's compactor would destroy, or its typed readers could not decode, is
