@@ -4,10 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 
 	"github.com/tabled/tabled/log"
-	"github.com/tabled/tabled/log/embedded"
+	memlog "github.com/tabled/tabled/log/memory"
 	"github.com/tabled/tabled/statestore"
 	"github.com/tabled/tabled/table"
 )
@@ -19,19 +18,39 @@ func must[T any](v T, err error) T {
 	return v
 }
 
-// exampleLog returns an empty log, and the function that removes it.
-func exampleLog() (log.Log, func()) {
-	dir := must(os.MkdirTemp("", "tabled-example-"))
-	lg := must(embedded.Open(context.Background(), embedded.Config{Dir: dir}))
-	return lg, func() { _, _ = lg.Close(), os.RemoveAll(dir) }
+// exampleLog returns an empty log in memory.
+func exampleLog() log.Log { return must(memlog.New(log.CreateOptions{})) }
+
+// exampleStore returns an empty store, and the function that closes it.
+func exampleStore() (*statestore.Store, func()) {
+	local, cluster := exampleLog(), exampleLog()
+	states := must(statestore.Open(context.Background(), statestore.Config{Local: local, Cluster: cluster}))
+	return states, func() { _, _, _ = states.Close(), local.Close(), cluster.Close() }
+}
+
+func ExampleOpen() {
+	ctx := context.Background()
+	lg := exampleLog() // from kafka.Open, pulsar.Open, embedded.Open or memory.New
+	defer lg.Close()
+	states, err := statestore.Open(ctx, statestore.Config{Cluster: lg})
+	if err != nil {
+		panic(err)
+	}
+	defer states.Close()
+
+	cdc := states.Component("orders-cdc")
+	fmt.Println(must(cdc.Get(ctx, statestore.Cluster)).Version == statestore.Unset)
+	must(cdc.Set(ctx, statestore.Cluster, map[string]string{"cursor": "17"}))
+	fmt.Println(cdc.Get(ctx, statestore.Cluster))
+	// Output:
+	// true
+	// {0 map[cursor:17]} <nil>
 }
 
 func ExampleComponent_Patch() {
 	ctx := context.Background()
-	lg, remove := exampleLog() // or kafka.Open, or pulsar.Open
-	defer remove()
-	states := must(statestore.Open(ctx, statestore.Config{Cluster: lg}))
-	defer states.Close()
+	states, done := exampleStore()
+	defer done()
 
 	cdc := states.Component("orders-cdc")
 	must(cdc.Set(ctx, statestore.Cluster, map[string]string{"orders": "16", "items": "4", "old": "9"}))
@@ -40,12 +59,31 @@ func ExampleComponent_Patch() {
 	// Output: {1 map[items:4 orders:17]} <nil>
 }
 
+// A worker that passes the version of its own last write is fenced off once
+// another has taken over.
+func ExampleComponent_PatchIf() {
+	ctx := context.Background()
+	states, done := exampleStore()
+	defer done()
+	cdc := states.Component("orders-cdc")
+
+	version := must(cdc.Patch(ctx, statestore.Cluster, statestore.Patch{"owner": new("a")}))
+	version = must(cdc.PatchIf(ctx, statestore.Cluster, version, statestore.Patch{"cursor": new("17")}))
+
+	must(cdc.Patch(ctx, statestore.Cluster, statestore.Patch{"owner": new("b")}))
+
+	_, err := cdc.PatchIf(ctx, statestore.Cluster, version, statestore.Patch{"cursor": new("18")})
+	fmt.Println("a is fenced off:", errors.Is(err, table.ErrConflict))
+	fmt.Println(must(cdc.Get(ctx, statestore.Cluster)).Values)
+	// Output:
+	// a is fenced off: true
+	// map[cursor:17 owner:b]
+}
+
 func ExampleComponent_Replace() {
 	ctx := context.Background()
-	lg, remove := exampleLog()
-	defer remove()
-	states := must(statestore.Open(ctx, statestore.Config{Cluster: lg}))
-	defer states.Close()
+	states, done := exampleStore()
+	defer done()
 
 	for _, node := range []string{"a", "b"} {
 		_, err := states.Component("migration").Replace(ctx, statestore.Cluster, statestore.Unset, map[string]string{"owner": node})
@@ -58,10 +96,8 @@ func ExampleComponent_Replace() {
 
 func ExampleSession() {
 	ctx := context.Background()
-	lg, remove := exampleLog()
-	defer remove()
-	states := must(statestore.Open(ctx, statestore.Config{Local: lg}))
-	defer states.Close()
+	states, done := exampleStore()
+	defer done()
 
 	tailer := states.Component("tailer")
 	session := tailer.Begin(statestore.SessionOptions{})
@@ -82,8 +118,8 @@ func ExampleSession() {
 
 func ExampleStore_Events() {
 	ctx := context.Background()
-	lg, remove := exampleLog()
-	defer remove()
+	lg := exampleLog()
+	defer lg.Close()
 
 	var states *statestore.Store
 	var synced log.Position

@@ -4,17 +4,16 @@ import (
 	"bytes"
 	"context"
 	"fmt"
-	"os"
 
 	"github.com/tabled/tabled/log"
-	"github.com/tabled/tabled/log/embedded"
+	"github.com/tabled/tabled/log/memory"
 	"github.com/tabled/tabled/table"
 )
 
 func ExampleMapping() {
 	ctx := context.Background()
-	lg, remove := exampleLog()
-	defer remove()
+	lg := must(memory.New(log.CreateOptions{}))
+	defer lg.Close()
 	must(table.NewWriter(lg, table.String(), table.WriterOptions{}).
 		Patch(ctx, table.Patch[string]{Set: map[string]string{"user/1": "Ada,active", "user/2": "Bob,closed", "order/9": "tea"}}))
 
@@ -40,9 +39,7 @@ func ExampleMapping() {
 
 func ExampleSubsetError() {
 	ctx := context.Background()
-	dir := must(os.MkdirTemp("", "tabled-example-"))
-	defer func() { _ = os.RemoveAll(dir) }()
-	lg := must(embedded.Open(ctx, embedded.Config{Dir: dir, IfMissing: log.CreateOptions{Partitions: 2}}))
+	lg := must(memory.New(log.CreateOptions{Partitions: 2}))
 	defer lg.Close()
 	must(table.NewWriter(lg, table.String(), table.WriterOptions{}).
 		Patch(ctx, table.Patch[string]{Set: map[string]string{"a": "Ada", "d": "Dan"}}))

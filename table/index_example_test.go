@@ -5,13 +5,15 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/tabled/tabled/log"
+	"github.com/tabled/tabled/log/memory"
 	"github.com/tabled/tabled/table"
 )
 
 func ExampleView_Lookup() {
 	ctx := context.Background()
-	lg, remove := exampleLog()
-	defer remove()
+	lg := must(memory.New(log.CreateOptions{}))
+	defer lg.Close()
 	type User struct{ Name, Email string }
 	codec := table.JSON[User]()
 	must(table.NewWriter(lg, codec, table.WriterOptions{}).Put(ctx, "42", User{"Ada", "Ada@example.com"}))
@@ -31,8 +33,8 @@ func ExampleView_Lookup() {
 
 func ExampleView_ScanIndex() {
 	ctx := context.Background()
-	lg, remove := exampleLog()
-	defer remove()
+	lg := must(memory.New(log.CreateOptions{}))
+	defer lg.Close()
 	must(table.NewWriter(lg, table.String(), table.WriterOptions{}).Patch(ctx, table.Patch[string]{Set: map[string]string{
 		"order-1": `{"items": [{"sku": "tea-green"}, {"sku": "cup"}]}`,
 		"order-2": `{"items": [{"sku": "tea-black"}, {"sku": "tea-green"}]}`,
