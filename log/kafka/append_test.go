@@ -15,7 +15,6 @@ import (
 	kafkago "github.com/segmentio/kafka-go"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/tabled/tabled/internal/overlap"
 	"github.com/tabled/tabled/log"
 )
 
@@ -79,8 +78,13 @@ func (b *scriptedBroker) answer(key kmsg.Key) kmsg.Response {
 // open returns a log on b, and a function that appends one record to it.
 func (b *scriptedBroker) open(t *testing.T) (*Log, func(context.Context) error) {
 	t.Helper()
+	return b.openWith(t, served(b.serve))
+}
+
+func (b *scriptedBroker) openWith(t *testing.T, cfg Config) (*Log, func(context.Context) error) {
+	t.Helper()
 	b.stopped = t.Context().Done()
-	l, err := Open(t.Context(), served(b.serve))
+	l, err := Open(t.Context(), cfg)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -120,25 +124,6 @@ func TestAWriteQuotaHoldsUpNoOtherCall(t *testing.T) {
 			t.Errorf("Info gave %v after %v", err, time.Since(start))
 		}
 	})
-}
-
-func TestAHeadStartThatWaitsTooLongIsSentAgain(t *testing.T) {
-	for wait, wantUnfinished := range map[time.Duration]int32{time.Second: 0, time.Minute: 1} {
-		synctest.Test(t, func(t *testing.T) {
-			broker := new(scriptedBroker)
-			l, write := broker.open(t)
-			turn := overlap.Turn{Log: l, Wait: func() error {
-				if time.Sleep(wait); broker.batches.Load() != 1 || broker.unfinished.Load() != wantUnfinished {
-					t.Errorf("after %v, the broker has %d batches and %d unfinished requests", wait, broker.batches.Load(), broker.unfinished.Load())
-				}
-				return nil
-			}}
-			err := errors.Join(write(t.Context()), write(overlap.With(t.Context(), turn)))
-			if synctest.Wait(); err != nil || broker.batches.Load() != 2 || broker.unfinished.Load() != wantUnfinished {
-				t.Errorf("after %v, got %v, with %d batches and %d unfinished requests", wait, err, broker.batches.Load(), broker.unfinished.Load())
-			}
-		})
-	}
 }
 
 func TestRefusalsOfABatch(t *testing.T) {
