@@ -4,7 +4,7 @@ package panics
 
 import "fmt"
 
-// Catch, when deferred, turns a panic into the caller's error.
+// Catch turns a panic into the caller's error, when it is deferred.
 func Catch(err *error) {
 	if cause := recover(); cause != nil {
 		*err = fmt.Errorf("it panicked: %v", cause)
