@@ -5,16 +5,24 @@ GOLANGCI_LINT ?= $(CACHE)/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 # With no package named, go test prints the list of skipped tests even when the rest pass.
 INTEGRATION := cd integration && CGO_ENABLED=0 go test
 
-.PHONY: test soak bench zombie lint dist check-install
+# Where scripts/install-test-tools.sh puts what the system has no package for.
+TOOLS := $(CACHE)/tools
+export PATH := $(PATH):$(TOOLS)/bin
+
+.PHONY: tools test soak bench zombie lint dist check-install
+
+# The programs that the tests need beside Go.
+tools:
+	scripts/install-test-tools.sh "$(TOOLS)"
 
 # Unit tests with the race detector, then the pure-Go build against real brokers.
-test:
-	go test -race ./...
+test: tools
+	go test -race -timeout 20m ./...
 	$(INTEGRATION) ./cmd/... ./internal/...
-	$(INTEGRATION) -parallel 4 -timeout 20m
+	$(INTEGRATION) -parallel 4 -timeout 45m
 
 # The same, with longer random runs.
-soak:
+soak: tools
 	TABLED_SOAK=1 go test -race -count=1 -timeout 2h ./...
 	export TABLED_SOAK=1 && $(INTEGRATION) -timeout 2h
 

@@ -2,6 +2,7 @@
 #
 #   docker compose --profile kafka up --wait     the console is at http://localhost:7070
 #   docker compose --profile pulsar up --wait    the console is at http://localhost:7071
+#   docker compose --profile fleet up --wait     three hosts on Kafka, at the ports 7081 to 7083
 #
 # Nothing here has a password, so every port is published on loopback alone.
 name: tabled
@@ -33,9 +34,19 @@ x-serve: &serve
     interval: 5s
     start_period: 1m
 
+x-fleet-host: &fleet-host
+  <<: *serve
+  profiles: [fleet]
+  depends_on:
+    create-fleet: {condition: service_completed_successfully}
+
+x-fleet-environment: &fleet-environment
+  TABLED_LOG: kafka://kafka:19092?transactions=on
+  TABLED_FLEET: http://fleet-1:7070,http://fleet-2:7070,http://fleet-3:7070
+
 services:
   kafka:
-    profiles: [kafka]
+    profiles: [kafka, fleet]
     image: apache/kafka:4.4.0
     user: appuser
     environment:
@@ -81,6 +92,40 @@ services:
     depends_on:
       create-kafka: {condition: service_completed_successfully}
 
+  create-fleet:
+    <<: *create
+    profiles: [fleet]
+    command:
+      - for table in users tabled-state; do tabled tables | grep -qx "$$table" || tabled create "$$table" --partitions "$$([ "$$table" = users ] && echo 6 || echo 1)"; done
+    environment:
+      TABLED_LOG: kafka://kafka:19092
+    depends_on:
+      kafka: {condition: service_healthy}
+
+  fleet-1:
+    <<: *fleet-host
+    environment:
+      <<: *fleet-environment
+      TABLED_ADVERTISE: http://fleet-1:7070
+    ports: ["127.0.0.1:7081:7070"]
+    volumes: ["fleet-1:/data"]
+
+  fleet-2:
+    <<: *fleet-host
+    environment:
+      <<: *fleet-environment
+      TABLED_ADVERTISE: http://fleet-2:7070
+    ports: ["127.0.0.1:7082:7070"]
+    volumes: ["fleet-2:/data"]
+
+  fleet-3:
+    <<: *fleet-host
+    environment:
+      <<: *fleet-environment
+      TABLED_ADVERTISE: http://fleet-3:7070
+    ports: ["127.0.0.1:7083:7070"]
+    volumes: ["fleet-3:/data"]
+
   pulsar:
     profiles: [pulsar]
     image: apachepulsar/pulsar:4.2.4
@@ -122,3 +167,6 @@ volumes:
   pulsar:
   tabled-kafka:
   tabled-pulsar:
+  fleet-1:
+  fleet-2:
+  fleet-3:

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tabled/tabled/internal/batch"
+	"github.com/tabled/tabled/internal/logio/batch"
 	"github.com/tabled/tabled/log"
 )
 

@@ -8,7 +8,9 @@ import (
 	"io"
 	"time"
 
-	"github.com/tabled/tabled/internal/batch"
+	"github.com/tabled/tabled/internal/logio"
+
+	"github.com/tabled/tabled/internal/logio/batch"
 	"github.com/tabled/tabled/log"
 )
 
@@ -45,7 +47,7 @@ var errEnough = errors.New("enough")
 // Transactional batches are [log.ErrFormat].
 func Pass(ctx context.Context, store Store, segments []Segment, done Progress, opts Options) ([]Segment, Progress, error) {
 	p := pass{
-		store: store, done: done, now: time.Now(), segmentBytes: cmp.Or(opts.SegmentBytes, 32<<20),
+		store: store, done: done, now: logio.CompactionTime(ctx), segmentBytes: cmp.Or(opts.SegmentBytes, 32<<20),
 		index: newIndex(), replaced: offsetSet{base: unplaced},
 	}
 	if err := p.learn(ctx, segments, min(cmp.Or(opts.MemoryBudget, 64<<20), 1<<30)); err != nil {

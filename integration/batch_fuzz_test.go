@@ -16,7 +16,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/tabled/tabled/internal/batch"
+	"github.com/tabled/tabled/internal/logio/batch"
 	"github.com/tabled/tabled/log"
 )
 

@@ -31,7 +31,7 @@ func TestCLIStartsOfflineOnlyIfAsked(t *testing.T) {
 	}
 }
 
-func TestCLIWarnsOfKeysThatExpireO12(t *testing.T) {
+func TestCLIWarnsOfKeysThatExpire(t *testing.T) {
 	k, topic := sharedKafka(t), topicName(t)
 	c := kafkaCLI(t, k.Brokers()...)
 	c.run(0, "create", topic)

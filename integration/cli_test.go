@@ -3,12 +3,14 @@ package integration
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -21,9 +23,11 @@ import (
 
 // cli runs the built command on one log.
 type cli struct {
-	t     *testing.T
-	flags []string
-	input string
+	t      *testing.T
+	flags  []string
+	input  string
+	binary string // today's, if empty
+	env    []string
 }
 
 func kafkaCLI(t *testing.T, brokers ...string) cli {
@@ -45,12 +49,12 @@ func (c cli) withInput(input string) cli {
 }
 
 func (c cli) command(args ...string) *exec.Cmd {
-	binary := tabledBinary(c.t)
+	binary := cmp.Or(c.binary, tabledBinary(c.t))
 	// A command that waits for ever, where it should give up, ends here.
 	ctx, cancel := context.WithTimeout(c.t.Context(), time.Minute)
 	c.t.Cleanup(cancel)
 	cmd := product.Command(ctx, binary, slices.Concat(c.flags, args)...)
-	cmd.Dir, cmd.Stdin = c.t.TempDir(), strings.NewReader(c.input)
+	cmd.Dir, cmd.Stdin, cmd.Env = c.t.TempDir(), strings.NewReader(c.input), append(cmd.Env, c.env...)
 	return cmd
 }
 
@@ -69,6 +73,17 @@ func (c cli) prints(want string, args ...string) {
 	c.t.Helper()
 	if got, _ := c.run(0, args...); got != want {
 		c.t.Errorf("tabled %q printed %.500q, want %.500q", args, got, want)
+	}
+}
+
+var exportedTime = regexp.MustCompile(`,"time":"[^"]+"}\n`)
+
+// exports wants the rows, each with a time.
+func (c cli) exports(want, topic string) {
+	c.t.Helper()
+	got, _ := c.run(0, "export", topic)
+	if exportedTime.ReplaceAllString(got, "}\n") != want || strings.Count(got, `"time"`) != strings.Count(want, "\n") {
+		c.t.Errorf("tabled export printed %.500q, want times and %.500q", got, want)
 	}
 }
 
@@ -118,7 +133,7 @@ func TestCLIOnKafka(t *testing.T) {
 
 	tabled.write("put", topic, "/wA=", "", "--key-base64")
 	tabled.prints("\n", "get", topic, "/wA=", "--key-base64")
-	tabled.prints(cliRows+`{"key_base64":"/wA=","value":""}`+"\n", "export", topic)
+	tabled.exports(cliRows+`{"key_base64":"/wA=","value":""}`+"\n", topic)
 	tabled.fails([]string{"segment.ms", "min.cleanable.dirty.ratio"}, "compact", topic)
 }
 
@@ -154,7 +169,7 @@ func (c cli) runsEveryCommand(topic string) {
 	tabled.prints("3\n", "count", topic)
 	tabled.prints(cliUsers, "scan", topic, "--prefix", "user/")
 	tabled.prints(cliRows, "scan", topic)
-	tabled.prints(cliRows, "export", topic)
+	tabled.exports(cliRows, topic)
 
 	var status struct {
 		Rows       int
@@ -184,9 +199,10 @@ func testCLIImportAndRestart(t *testing.T, c cli) {
 		t.Fatal(err)
 	}
 	tabled.run(0, "import", topic, file)
-	tabled.prints(rows.String(), "export", topic)
+	tabled.exports(rows.String(), topic)
 
-	tabled.withInput(`{"key":"000000","value":null}`+"\n").run(0, "import", topic, "-")
+	// Without the state, since a command that writes opens the stored view, which may then read the write.
+	c.withInput(`{"key":"000000","value":null}`+"\n").run(0, "import", topic, "-")
 	var status struct{ Rows, Records int }
 	if tabled.decode(&status, "status", topic, "--json"); status.Rows != 29_999 || status.Records != 1 {
 		t.Errorf("a restart gave %+v, want 29999 rows from reading 1 record", status)

@@ -35,6 +35,40 @@ var startChromium = sync.OnceValues(func() (context.Context, error) {
 	return ctx, chromedp.Do(ctx)
 })
 
+// consoleDaemon starts a daemon, and returns the command that speaks to it.
+func consoleDaemon(t *testing.T, flags ...string) (url string, tabled cli) {
+	t.Helper()
+	url = startDaemon(t, flags...)
+	return url, cli{t: t, flags: []string{"--log", url}}
+}
+
+// onEachLog runs a test with a command that speaks straight to a log of each kind.
+func onEachLog(t *testing.T, test func(t *testing.T, direct cli)) {
+	t.Helper()
+	for name, direct := range map[string]func(*testing.T) cli{
+		"embedded": func(t *testing.T) cli { return cli{t: t, flags: []string{"--log", t.TempDir()}} },
+		"kafka":    func(t *testing.T) cli { return kafkaCLI(t, sharedKafka(t).Brokers()...) },
+		"pulsar":   func(t *testing.T) cli { return pulsarCLI(t, sharedPulsar(t)) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(t, direct(t))
+		})
+	}
+}
+
+func onBroker(c cli) bool { return strings.Contains(c.flags[1], "://") }
+
+func onKafka(c cli) bool { return strings.HasPrefix(c.flags[1], "kafka:") }
+
+// withConditions turns transactions on for Kafka. The other logs need nothing.
+func withConditions(c cli) cli {
+	if onKafka(c) {
+		c.flags = []string{"--log", c.flags[1] + "?transactions=on"}
+	}
+	return c
+}
+
 // tab is the console, open in Chromium.
 type tab struct {
 	t   *testing.T
@@ -56,11 +90,22 @@ func openConsole(t *testing.T, url string) tab {
 	if err != nil {
 		t.Fatal(err)
 	}
-	ctx, closeTab := chromedp.NewContext(browser, chromedp.WithNewBrowserContext())
+	return openTab(t, browser, url, chromedp.WithNewBrowserContext())
+}
+
+// another opens a window that shares the profile, and so the connections, of this one.
+func (b tab) another(url string) tab {
+	b.t.Helper()
+	return openTab(b.t, b.ctx, url)
+}
+
+func openTab(t *testing.T, parent context.Context, url string, options ...chromedp.ContextOption) tab { //nolint:revive // t comes first in a helper
+	t.Helper()
+	ctx, closeTab := chromedp.NewContext(parent, options...)
 	t.Cleanup(closeTab)
 	b := tab{t, ctx}
 	b.must(chromedp.Do(ctx)) // the tab lives as long as the context of its first call
-	_, err = chromedp.Call(ctx, page.AddScriptToEvaluateOnNewDocument, page.AddScriptToEvaluateOnNewDocumentParams{Source: recordFaults})
+	_, err := chromedp.Call(ctx, page.AddScriptToEvaluateOnNewDocument, page.AddScriptToEvaluateOnNewDocumentParams{Source: recordFaults})
 	b.must(err)
 	_, err = chromedp.Call(ctx, emulation.SetFocusEmulationEnabled, emulation.SetFocusEmulationEnabledParams{Enabled: true})
 	b.must(err)
@@ -173,6 +218,48 @@ func (b tab) activate(selector string) {
 	b.press(kb.Enter)
 }
 
+// mouse returns a function that sends an event of the left button where an element is now.
+func (b tab) mouse(selector string) func(input.DispatchMouseEventType) {
+	b.t.Helper()
+	b.shows(selector)
+	var x, y float64
+	_, err := fmt.Sscan(b.eval(`((e) => { e.scrollIntoView({block: "center"}); const r = e.getBoundingClientRect();
+		return (r.x + Math.min(r.width / 2, 20)) + " " + (r.y + r.height / 2) })(`+element(selector)+`)`), &x, &y)
+	b.must(err)
+	return func(kind input.DispatchMouseEventType) {
+		b.t.Helper()
+		_, err := chromedp.Call(b.ctx, input.DispatchMouseEvent, input.DispatchMouseEventParams{Type: kind, X: x, Y: y, Button: "left", ClickCount: 1})
+		b.must(err)
+	}
+}
+
+func (b tab) click(selector string) {
+	b.t.Helper()
+	send := b.mouse(selector)
+	send("mousePressed")
+	send("mouseReleased")
+}
+
+// retype replaces the text of an input.
+func (b tab) retype(selector, text string) {
+	b.t.Helper()
+	b.tabTo(selector)
+	b.eval(element(selector) + ".select()")
+	b.press(text)
+}
+
+func (b tab) holds(selector, value string) {
+	b.t.Helper()
+	b.until(element(selector) + "?.value === " + jsString(value))
+}
+
+// fits wants a page that needs no sideways scrolling on a phone.
+func (b tab) fits() {
+	b.t.Helper()
+	b.do(chromedp.EmulateViewport(360, 720))
+	b.until(`[document.documentElement, ...document.querySelectorAll("dialog")].every((e) => e.scrollWidth <= e.clientWidth)`)
+}
+
 func (b tab) confirm() {
 	b.t.Helper()
 	b.activate("#confirm")
@@ -182,7 +269,7 @@ func (b tab) confirm() {
 func (b tab) put(key, value string) {
 	b.t.Helper()
 	b.activate("#put")
-	b.press(key, kb.Tab, value)
+	b.press(key, kb.Tab, kb.Tab, value)
 	b.confirm()
 }
 

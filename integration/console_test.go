@@ -11,50 +11,42 @@ import (
 	"github.com/chromedp/chromedp/kb"
 )
 
-// consoleDaemon starts a daemon, and returns the command that speaks to it.
-func consoleDaemon(t *testing.T, flags ...string) (url string, tabled cli) {
-	t.Helper()
-	url = startDaemon(t, flags...)
-	return url, cli{t: t, flags: []string{"--log", url}}
-}
-
 func TestConsolePutsReadsAndWatches(t *testing.T) {
 	t.Parallel()
-	for name, direct := range map[string]func(*testing.T) cli{
-		"embedded": func(t *testing.T) cli { return cli{t: t, flags: []string{"--log", t.TempDir()}} },
-		"kafka":    func(t *testing.T) cli { return kafkaCLI(t, sharedKafka(t).Brokers()...) },
-		"pulsar":   func(t *testing.T) cli { return pulsarCLI(t, sharedPulsar(t)) },
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			backend, topic := direct(t), topicName(t)
-			backend.run(0, "create", topic, "--partitions", "2")
-			url, tabled := consoleDaemon(t, append(backend.flags, topic)...)
-			b := openConsole(t, url)
-			b.shows("#tables", topic, "ready")
-			b.activate("#tables a")
-			b.shows("#partitions", "Partition 0", "Partition 1")
-			b.shows("#watch-state", "watching")
+	onEachLog(t, func(t *testing.T, backend cli) {
+		topic := topicName(t)
+		backend.run(0, "create", topic, "--partitions", "2")
+		url, tabled := consoleDaemon(t, append(backend.flags, topic)...)
+		b := openConsole(t, url)
+		b.shows("#tables", topic, "ready")
+		b.activate("#tables a")
+		b.shows("#partitions", "Partition 0", "Partition 1")
+		b.shows("#watch-state", "watching")
 
-			b.put("user/42", "alice")
-			b.shows("#value", "alice")
-			b.shows("#keys", "user/42")
-			b.shows("#changes", "putuser/42alice")
-			b.shows("#rows", "1")
-			tabled.prints("alice\n", "get", topic, "user/42")
+		b.put("user/42", "alice")
+		b.shows("#value", "alice")
+		b.shows("#keys", "user/42")
+		b.shows("#changes", "putuser/42alice")
+		b.shows("#rows", "1")
+		tabled.prints("alice\n", "get", topic, "user/42")
 
-			tabled.write("put", topic, "user/42", "bob")
-			b.shows("#changes li", "putuser/42bob")
-			b.shows("#value", "bob")
+		tabled.write("put", topic, "user/42", "bob")
+		b.shows("#changes li", "putuser/42bob")
+		b.shows("#value", "bob")
 
-			b.activate("#delete")
-			b.confirm()
-			b.shows("#changes li", "deleteuser/42")
-			b.shows("#detail", "absent")
-			b.shows("#summary", "No keys")
-			tabled.run(1, "get", topic, "user/42")
-		})
-	}
+		b.activate("#delete")
+		b.confirm()
+		b.shows("#changes li", "deleteuser/42")
+		b.shows("#detail", "absent")
+		b.shows("#summary", "No keys")
+		tabled.run(1, "get", topic, "user/42")
+
+		b.shows("#snapshot-list", "writes none")
+		b.activate("#verify")
+		b.shows("#verify-result", "matches the log")
+		b.activate("#doctor")
+		b.shows("#doctor-result", "finding", "0 rows", "As of")
+	})
 }
 
 func TestConsoleBegins(t *testing.T) {
@@ -90,6 +82,38 @@ func TestConsoleBegins(t *testing.T) {
 	b.lacks("#keys")
 }
 
+func TestConsoleSuggestsNoWriteUnderAFormat(t *testing.T) {
+	t.Parallel()
+	b := openConsole(t, startDaemon(t, "--format", "debezium"))
+	b.shows("#welcome", "format debezium", "takes no writes")
+	b.until("!" + element("#welcome") + `.textContent.includes("alice")`)
+}
+
+func TestConsoleLaysOutRows(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	direct := cli{t: t, flags: []string{"--log", dir}}
+	long := strings.Repeat("tenant/0123456789/", 6)
+	direct.write("put", "t", long+"a", `{"id":12345678901234567890,"name":"<b>Ann</b>","tags":[1,{"a":2}]}`)
+	direct.write("put", "t", long+"b", `{"name":"Bob","city":"Bern"}`)
+	direct.write("put", "t", "plain", "not JSON")
+	b := openConsole(t, startDaemon(t, "--log", dir))
+	b.shows("#tables tbody", "ready3") // though serve was not given its name
+	b.fits()
+	b.activate("#tables a")
+
+	const cells = `[...document.querySelectorAll(".picker tr")].map((row) => [...row.cells].map((cell) => cell.textContent).join("|")).join("\n") === `
+	b.until(cells + jsString("Key|id|name|tags|city\nplain|not JSON\n"+long+`a|12345678901234567890|<b>Ann</b>|[1,{"a":2}]|`+"\n"+long+"b||Bob||Bern"))
+	b.until(`[...document.querySelectorAll("#keys .key, #keys .key > *")].every((e) => e.scrollWidth <= e.clientWidth)`)
+	b.click("#keys > :last-child")
+	b.shows("#detail", long+"b")
+	b.fits()
+	b.screenshot("columns-narrow", 360)
+	b.screenshot("columns", 1280)
+	b.click("#columns")
+	b.shows("#keys", `{"name":"Bob","city":"Bern"}`)
+}
+
 func TestConsoleBrowsesKeys(t *testing.T) {
 	t.Parallel()
 	url, tabled := consoleDaemon(t)
@@ -105,6 +129,10 @@ func TestConsoleBrowsesKeys(t *testing.T) {
 	b.shows("#keys > :first-child", "k050")
 	b.press(kb.Enter)
 	b.shows("#keys > :last-child", "k119")
+	b.eval("history.back()")
+	b.shows("#keys > :first-child", "k050")
+	b.eval("history.forward()")
+	b.shows("#keys > :last-child", "k119")
 	b.activate("#previous")
 	b.shows("#keys > :first-child", "k050")
 
@@ -119,6 +147,17 @@ func TestConsoleBrowsesKeys(t *testing.T) {
 	b.shows("#keys", "k111new")
 	b.press(kb.ArrowUp)
 	b.shows("#value", "new")
+
+	b.until(`location.hash === "#/tables/t?prefix=k11&key=k111"`)
+	b.do(chromedp.Reload())
+	b.shows("#value", "new")
+	b.shows("#keys > :first-child", "k110")
+	b.holds("#prefix", "k11")
+	b.eval("history.back()") // the steps of the arrow keys were one, and so was the typing
+	b.shows("#detail", "Choose a key")
+	b.eval("history.back()")
+	b.shows("#keys > :first-child", "k050")
+	b.holds("#prefix", "")
 
 	b.activate("#put")
 	b.press(kb.Enter)
@@ -141,7 +180,7 @@ func TestConsoleShowsValuesExactlyAndAsText(t *testing.T) {
 {"key":"a\nb","value":"1\r\n2\u202e"}
 {"key_base64":"/+8=","value_base64":"AP8="}
 `).write("import", "t", "-")
-	before, _ := tabled.run(0, "export", "t")
+	before, _ := tabled.run(0, "scan", "t")
 
 	b.shows("#changes", markup+markup, "ff ef")
 	b.shows("#keys", markup+markup, `a\nb`, "ff ef")
@@ -156,12 +195,16 @@ func TestConsoleShowsValuesExactlyAndAsText(t *testing.T) {
 		b.press(kb.Home, strings.Repeat(kb.ArrowDown, i))
 		b.until(element("#value") + "?.textContent === " + jsString(want))
 		b.lacks("main img, main b")
+		if i == 0 || i == 4 { // a link holds the empty key, and one that is not text
+			b.do(chromedp.Reload())
+			b.until(element("#value") + "?.textContent === " + jsString(want))
+		}
 		b.activate("#edit")
 		b.confirm()
 		b.shows("#detail", fmt.Sprintf("Version0:%d", 5+i))
 	}
 	b.screenshot("bytes", 1280)
-	tabled.prints(before, "export", "t") // an edit that types nothing changes no byte
+	tabled.prints(before, "scan", "t") // an edit that types nothing changes no byte
 
 	b.activate("#pause")
 	b.eval(`fetch("v1/tables/t/records", {method: "POST", body: JSON.stringify({records: [
@@ -186,7 +229,12 @@ func TestConsoleShowsValuesExactlyAndAsText(t *testing.T) {
 
 func TestConsoleShowsAFormatAndItsIndexes(t *testing.T) {
 	t.Parallel()
-	dir := t.TempDir()
+	onEachLog(t, testConsoleFormat)
+}
+
+func testConsoleFormat(t *testing.T, direct cli) {
+	topic := topicName(t)
+	direct.run(0, "create", topic)
 	var events strings.Builder
 	for id, columns := range []string{
 		`"name":"Ann","tags":["new","newer"]`, `"name":"Bob","tags":["newer","<b>old</b>"]`, `"name":"__debezium_unavailable_value"`,
@@ -194,8 +242,8 @@ func TestConsoleShowsAFormatAndItsIndexes(t *testing.T) {
 		event := fmt.Sprintf(`{"after":{"id":%d,%s},"source":{"connector":"postgresql"},"op":"c"}`, id, columns)
 		fmt.Fprintf(&events, `{"key":"{\"id\":%d}","value":%q}`+"\n", id, event)
 	}
-	cli{t: t, flags: []string{"--log", dir}}.withInput(events.String()).write("import", "customers", "-")
-	url, _ := consoleDaemon(t, "--log", dir, "--format", "debezium", "--index", "tags", "--index", "name", "customers")
+	direct.withInput(events.String()).write("import", topic, "-")
+	url, _ := consoleDaemon(t, append(direct.flags, "--format", "debezium", "--index", "tags", "--index", "name", topic)...)
 	b := openConsole(t, url)
 	b.shows("#tables", "format debezium", "indexed by", "tags", "Unreadable rows: 1")
 	b.activate("#tables a")
@@ -210,7 +258,8 @@ func TestConsoleShowsAFormatAndItsIndexes(t *testing.T) {
 	b.shows("#keys > :last-child", "2unreadable")
 	b.press("/", "2", kb.Enter)
 	b.shows("#unreadable", "REPLICA IDENTITY")
-	b.shows("#detail", "Version0:2", `Log key{"id":2}`)
+	b.shows("#detail", `Log key{"id":2}`)
+	b.until(`/Version0:(2|\d+\.\d+\.\d+)Time/.test(` + element("#detail") + ".textContent)") // the second is Pulsar's
 	b.press(kb.Backspace)
 	b.shows("#keys", "Bob")
 	b.screenshot("unreadable", 1280)
@@ -226,25 +275,94 @@ func TestConsoleShowsAFormatAndItsIndexes(t *testing.T) {
 	b.press(kb.End)
 	b.shows("#value", "Bob")
 	b.screenshot("index", 1280)
+	b.fits()
 	b.screenshot("index-narrow", 400)
 	b.press("/", kb.Enter)
 	b.until(element("#keys") + ".children.length === 1")
+	b.shows("#keys", "new0")
+	b.do(chromedp.Reload()) // the address is a link to the lookup
+	b.shows("#summary", "1 row", "exact term")
+	b.holds("#by", "tags")
+
+	b.activate("#doctor")
+	b.shows("#doctor-result", "REPLICA IDENTITY", "cure:")
+
+	if !onBroker(direct) {
+		return // the daemon has the directory, and refuses writes
+	}
+	// A truncate stops the view, which still answers from what it has.
+	b.shows("#watch-state", "watching")
+	direct.write("put", topic, `{"id":9}`, `{"source":{"connector":"postgresql"},"op":"t"}`)
+	b.shows("#state", "stale")
+	b.shows("main > * > .problem", "truncated")
+	b.shows("#watch-state", "stale")
+	b.shows("#changes", "stopped following")
 	b.shows("#keys", "new0")
 }
 
 func TestConsoleShowsASubset(t *testing.T) {
 	t.Parallel()
-	dir := t.TempDir()
-	direct := cli{t: t, flags: []string{"--log", dir}}
-	direct.run(0, "create", "t", "--partitions", "4")
-	url, _ := consoleDaemon(t, "--log", dir, "--subset", "1-3", "t")
-	b := openConsole(t, url+"/#/tables/t")
+	onEachLog(t, testConsoleSubset)
+}
+
+func testConsoleSubset(t *testing.T, direct cli) {
+	topic := topicName(t)
+	direct.run(0, "create", topic, "--partitions", "4")
+	var rows strings.Builder // enough for the view to learn the partitioner
+	for i := range 200 {
+		fmt.Fprintf(&rows, `{"key":"k%d","value":"1"}`+"\n", i)
+	}
+	direct.withInput(rows.String()).write("import", topic, "-")
+	url, tabled := consoleDaemon(t, append(direct.flags, "--subset", "1-3", topic)...)
+	var outside, inside string
+	for key := 'a'; key <= 'z' && (outside == "" || inside == ""); key++ {
+		if message, _ := tabled.command("get", topic, string(key)).CombinedOutput(); strings.Contains(string(message), "partition 0") {
+			outside = string(key)
+		} else {
+			inside = string(key)
+		}
+	}
+	b := openConsole(t, url+"/#/tables/"+topic)
 	b.shows("#shape", "only partitions 1-3")
-	b.shows("#summary", "No keys in partitions 1-3")
-	b.press("/", "a", kb.Enter)
+	b.shows("#summary", "in partitions 1-3")
+	b.press("/", outside, kb.Enter)
 	b.shows("#detail", "partition 0", "outside")
-	b.press(kb.Backspace, "c", kb.Enter)
+	b.press(kb.Backspace, inside, kb.Enter)
 	b.shows("#detail", "absent from partitions 1-3")
+}
+
+func TestConsoleShowsSnapshots(t *testing.T) {
+	t.Parallel()
+	onEachLog(t, func(t *testing.T, direct cli) {
+		topic, store := topicName(t), t.TempDir()
+		direct.run(0, "create", topic)
+		direct.write("patch", topic, `{"a":"1","b":"2"}`)
+		direct.run(0, "snapshot", topic, store)
+		b := openConsole(t, startDaemon(t, append(direct.flags, "--snapshot-to", store, "--seed", store, "--state", t.TempDir(), topic)...)+"/#/tables/"+topic)
+		b.shows("#snapshot-list", store)
+		b.shows("#snapshots tbody", " ago2")
+		b.shows("#seed", "seeded from", b.eval(element("#snapshots tbody > :last-child code")+".textContent"))
+		b.fits()
+	})
+}
+
+// A small index is built too soon to be seen, and a sound view never differs, so the page is given such answers.
+func TestConsoleShowsRareAnswers(t *testing.T) {
+	t.Parallel()
+	url, tabled := consoleDaemon(t, "--index", "city")
+	tabled.write("put", "t", "a", `{"city":"Bern"}`)
+	b := openConsole(t, url+"/#/tables/t")
+	b.shows("#indexes", "Index city1 entry")
+	b.eval(`(real => window.fetch = async (...request) => request[0] !== "v1/tables" ? real(...request) :
+		new Response((await (await real(...request)).text()).replace('"skipped":', '"building":true,"skipped":')))(fetch)`)
+	b.shows("#indexes", "building")
+
+	b.eval(`(real => window.fetch = async (...request) => !request[0].includes("/verify") ? real(...request) :
+		Response.json({rows: 1, differing: 2, differences: [{key: "a", view: "0:0"}]}))(fetch)`)
+	b.activate("#verify")
+	b.shows("#verify-result", "differs from the log in 2 keys", "a0:0absent")
+	b.activate("#differences a")
+	b.shows("#value", "Bern")
 }
 
 func TestConsoleAsksForAToken(t *testing.T) {
@@ -272,48 +390,6 @@ func TestConsoleAsksForAToken(t *testing.T) {
 	b.put("7", "bob")
 	b.shows("#value", "bob")
 	b.lacks("#read-only")
-}
-
-func TestConsoleResumesAfterARestart(t *testing.T) {
-	t.Parallel()
-	dir := t.TempDir()
-	direct := cli{t: t, flags: []string{"--log", dir}}
-	direct.write("put", "t", "a", "1")
-	first := launchDaemon(t, nil, "serve", "--listen", "127.0.0.1:0", "--log", dir)
-	b := openConsole(t, first.url+"/#/tables/t")
-	b.shows("#watch-state", "watching")
-
-	b.must(first.stop())
-	b.shows("#offline", "out of date")
-	b.shows("#watch-state", "reconnecting")
-	direct.write("put", "t", "missed", "2")
-	launchDaemon(t, nil, "serve", "--listen", strings.TrimPrefix(first.url, "http://"), "--log", dir)
-	b.shows("#changes", "putmissed2")
-	b.shows("#keys", "missed")
-	b.lacks("#offline")
-}
-
-// A real load is over too soon to be seen for certain, so the page is given the status of one.
-func TestConsoleShowsALoad(t *testing.T) {
-	t.Parallel()
-	url, _ := consoleDaemon(t)
-	b := openConsole(t, url)
-	b.eval(`window.fetch = async () => Response.json({version: "", tables: [{name: "big", status: {
-		state: "loading", progress: 0.625, rows: 0, records: window.records = (window.records ?? 0) + 5000,
-		partitions: [{partition: 0, next: "250", end: "1000", lag: 750, progress: 0.25}, {partition: 1, next: "9", end: "9", lag: 0, progress: 1}]}}]})`)
-	b.shows("#tables", "loading 62%")
-	b.activate("#tables a")
-	b.shows("#partitions", "25%, 750 behind", "at 9")
-	b.shows("#lag", "750")
-	b.shows("#rows", "–")
-	b.lacks("#keys")
-	b.until(element(".rate polyline") + ".points.length > 1")
-	b.screenshot("loading", 1280)
-
-	b.eval(`window.fetch = async () => Response.json({version: "", tables: [{name: "big", status: {
-		state: "failed", error: "the log is closed", records: 0, partitions: [{partition: 0, next: "9", end: "9", lag: 0, progress: 1}]}}]})`)
-	b.shows("main .problem", "the log is closed")
-	b.shows("#lag", "–")
 }
 
 // TestConsoleScreenshot makes docs/console.png, after a minute of writes to fill the plots.

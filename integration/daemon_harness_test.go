@@ -21,6 +21,7 @@ type daemonProcess struct {
 	url     string
 	dir     string // its working directory
 	logPath string
+	output  *bufio.Reader // what it prints after its URL
 	// stop sends SIGTERM, and returns how the process ended.
 	stop func() error
 }
@@ -38,13 +39,19 @@ func startDaemon(t *testing.T, flags ...string) (url string) {
 // launchDaemon is startDaemon with more environment, and a whole command line.
 func launchDaemon(t *testing.T, env []string, args ...string) *daemonProcess {
 	t.Helper()
+	return launchBinary(t, tabledBinary(t), env, args...)
+}
+
+// launchBinary is launchDaemon for any build of the command.
+func launchBinary(t *testing.T, binary string, env []string, args ...string) *daemonProcess {
+	t.Helper()
 	d := &daemonProcess{dir: t.TempDir(), logPath: filepath.Join(t.TempDir(), "stderr")}
 	stderr, err := os.Create(d.logPath)
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer stderr.Close()
-	cmd := product.Command(context.WithoutCancel(t.Context()), tabledBinary(t), args...)
+	cmd := product.Command(context.WithoutCancel(t.Context()), binary, args...)
 	cmd.Dir, cmd.Stderr, cmd.Env = d.dir, stderr, append(cmd.Env, env...)
 	stdout, err := cmd.StdoutPipe()
 	if err == nil {
@@ -67,7 +74,8 @@ func launchDaemon(t *testing.T, env []string, args ...string) *daemonProcess {
 		}
 	})
 	defer killLate(cmd).Stop()
-	line, err := bufio.NewReader(stdout).ReadString('\n')
+	d.output = bufio.NewReader(stdout)
+	line, err := d.output.ReadString('\n')
 	if d.url = daemonURLPattern.FindString(line); d.url == "" {
 		t.Fatalf("tabled %q printed %q, and no address: %v", args, line, err)
 	}

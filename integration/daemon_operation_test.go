@@ -15,7 +15,7 @@ import (
 	"testing"
 
 	"github.com/tabled/tabled/integration/internal/certs"
-	"github.com/tabled/tabled/internal/daemonfile"
+	"github.com/tabled/tabled/internal/app/daemon/daemonfile"
 )
 
 func writeDaemonFile(t *testing.T, path, text string) string {

@@ -205,6 +205,7 @@ func TestDebezium(t *testing.T) {
 
 	checkMissingToast(s)
 	checkGuideCommands(s)
+	checkRedisGuide(t, s.cluster.Brokers()[0])
 }
 
 // purgeTombstones runs Kafka's cleaner until the topics hold no tombstone, and

@@ -66,6 +66,13 @@ func shell(t *testing.T, dir, script string) (string, error) {
 	return string(output), err
 }
 
+// existingTopics has the script that makes what a page's reader is said to have.
+var existingTopics = map[string]string{
+	"../README.md": `tabled --log kafka://localhost:9092 create members --partitions 3
+printf '%s\n' '42={"name":"Ada","city":"Bern"}' '7={"name":"Bob","city":"Oslo"}' | kcat -b localhost:9092 -P -K= -t members
+`,
+}
+
 // Each page's console blocks run in one shell, beside the daemon of the README's
 // first command. A free port stands in for the default one.
 func TestManualsConsoleBlocks(t *testing.T) {
@@ -78,7 +85,7 @@ func TestManualsConsoleBlocks(t *testing.T) {
 	}
 	for _, p := range pages {
 		transcript := strings.Join(p.blocks("console"), "")
-		if transcript == "" || p.path == "../docs/debezium.md" { // TestDebezium runs that one
+		if transcript == "" || p.path == "../docs/debezium.md" || p.path == "../docs/redis.md" { // TestDebezium runs those
 			continue
 		}
 		t.Run(filepath.Base(p.path), func(t *testing.T) {
@@ -87,7 +94,7 @@ func TestManualsConsoleBlocks(t *testing.T) {
 				need(t, err)
 			}
 			const afterStep = "<end of step>"
-			var script string
+			script := existingTopics[p.path]
 			var commands, wants []string
 			for _, step := range strings.Split("\n"+strings.TrimSuffix(transcript, "\n"), "\n$ ")[1:] {
 				command, want, _ := strings.Cut(step, "\n")
@@ -95,7 +102,7 @@ func TestManualsConsoleBlocks(t *testing.T) {
 				script += command + "\nprintf '" + afterStep + "'\n"
 			}
 			d := launchDaemon(t, []string{"TABLED_LISTEN=127.0.0.1:0"}, strings.Fields(serve)...)
-			output, err := shell(t, d.dir, strings.ReplaceAll(script, "http://127.0.0.1:7070", d.url))
+			output, err := shell(t, d.dir, withRealBrokers(t, strings.ReplaceAll(script, "http://127.0.0.1:7070", d.url)))
 			if err != nil {
 				t.Fatalf("%v, after\n%s", err, output)
 			}
@@ -106,6 +113,23 @@ func TestManualsConsoleBlocks(t *testing.T) {
 			}
 		})
 	}
+}
+
+// withRealBrokers puts the shared brokers in place of the default addresses. All
+// pages share their topics, so each page needs table names of its own.
+func withRealBrokers(t *testing.T, script string) string {
+	t.Helper()
+	if strings.Contains(script, "kcat ") {
+		needKcat(t)
+	}
+	if strings.Contains(script, "localhost:9092") {
+		script = strings.ReplaceAll(script, "localhost:9092", sharedKafka(t).Brokers()[0])
+	}
+	if strings.Contains(script, "pulsar://localhost:6650") {
+		p := sharedPulsar(t)
+		script = strings.NewReplacer("pulsar://localhost:6650", p.URL(), "http://localhost:8080", p.AdminURL()).Replace(script)
+	}
+	return script
 }
 
 // The commands of sh blocks name other people's brokers and files. With --help
@@ -135,22 +159,37 @@ func TestManualsOtherCommandsParse(t *testing.T) {
 	}
 }
 
-func TestReadmesProgram(t *testing.T) {
+// A Go block that is a whole program is built and run. It must print what the
+// text block after it has, on its first run and on a second in the same directory.
+func TestManualsPrograms(t *testing.T) {
 	t.Parallel()
-	readme := readPage(t, "../README.md")
-	want := regexp.MustCompile("This prints `(.*)`:").FindStringSubmatch(readme.text)
-	if want == nil {
-		t.Fatal("the README does not say what its program prints")
+	programs := 0
+	for _, p := range manual(t) {
+		blocks := fence.FindAllStringSubmatch(p.text, -1)
+		for i, block := range blocks {
+			if block[1] != "go" || !strings.HasPrefix(block[2], "package main\n") {
+				continue
+			}
+			programs++
+			if i+1 == len(blocks) || blocks[i+1][1] != "text" {
+				t.Fatalf("%s does not say what its program prints", p.path)
+			}
+			dir := t.TempDir()
+			source := writeDaemonFile(t, filepath.Join(dir, "main.go"), block[2])
+			build := exec.CommandContext(t.Context(), "go", "build", "-o", filepath.Join(dir, "program"), source)
+			build.Dir = ".."
+			if output, err := build.CombinedOutput(); err != nil {
+				t.Fatalf("%s: %v\n%s", p.path, err, output)
+			}
+			for range 2 {
+				if got, err := shell(t, dir, "./program"); err != nil || got != blocks[i+1][2] {
+					t.Errorf("%s: the program gave %q and %v, want %q", p.path, got, err, blocks[i+1][2])
+				}
+			}
+		}
 	}
-	dir := t.TempDir()
-	source := writeDaemonFile(t, filepath.Join(dir, "main.go"), strings.Join(readme.blocks("go"), ""))
-	build := exec.CommandContext(t.Context(), "go", "build", "-o", filepath.Join(dir, "program"), source)
-	build.Dir = ".."
-	if output, err := build.CombinedOutput(); err != nil {
-		t.Fatalf("%v\n%s", err, output)
-	}
-	if got, err := shell(t, dir, "./program"); err != nil || got != want[1]+"\n" {
-		t.Errorf("it gave %q and %v, want %q", got, err, want[1])
+	if programs == 0 {
+		t.Error("the manual has no program")
 	}
 }
 
@@ -166,10 +205,14 @@ func (p manualPage) anchors() (found []string) {
 func TestManualsLinks(t *testing.T) {
 	t.Parallel()
 	link := regexp.MustCompile(`\]\(([^):]+)\)`)
-	pages := manual(t)
+	pages, index := manual(t), readPage(t, "../docs/README.md")
 	for _, p := range pages {
-		if name := strings.TrimPrefix(p.path, "../"); p != pages[0] && !strings.Contains(pages[0].text, "("+name+")") {
-			t.Errorf("the README does not link to %s", name)
+		from, name := pages[0], strings.TrimPrefix(p.path, "../")
+		if page, inDocs := strings.CutPrefix(name, "docs/"); inDocs && p != index {
+			from, name = index, page
+		}
+		if p != pages[0] && !strings.Contains(from.text, "("+name+")") {
+			t.Errorf("%s does not link to %s", from.path, name)
 		}
 		for _, match := range link.FindAllStringSubmatch(p.prose(), -1) {
 			file, anchor, _ := strings.Cut(match[1], "#")
@@ -192,7 +235,7 @@ func TestManualsGoNames(t *testing.T) {
 	t.Parallel()
 	owners, names := map[string]bool{}, map[string]bool{}
 	recorded := regexp.MustCompile(`(?m)^\S*?(\w+): ([A-Z]\w*)(\.\w+)? `)
-	for _, match := range recorded.FindAllStringSubmatch(readPage(t, "../internal/compat/testdata/api.txt").text, -1) {
+	for _, match := range recorded.FindAllStringSubmatch(readPage(t, "../internal/testkit/compat/testdata/api.txt").text, -1) {
 		pkg, name, member := match[1], match[2], match[3]
 		owners[pkg], names[pkg+"."+name], names[name+member] = true, true, true
 		owners[name] = owners[name] || member != ""

@@ -17,7 +17,7 @@ import (
 
 	"github.com/tabled/tabled/integration/internal/broker"
 	"github.com/tabled/tabled/integration/internal/jvm"
-	"github.com/tabled/tabled/internal/doctor"
+	"github.com/tabled/tabled/internal/app/doctor"
 	"github.com/tabled/tabled/log"
 	"github.com/tabled/tabled/log/kafka"
 )

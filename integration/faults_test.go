@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/tabled/tabled/integration/internal/proxy"
-	"github.com/tabled/tabled/internal/promise"
+	"github.com/tabled/tabled/internal/testkit/promise"
 	"github.com/tabled/tabled/log"
 )
 
@@ -58,15 +58,16 @@ func inflict(t *testing.T, seed uint64, faults []fault) map[string]int {
 }
 
 // runFaults checks every promise of a workload that runs on one empty log
-// through the faults. open returns a new client of the log. purged is polled
+// through the faults. open returns a new client of the log, and conditional,
+// unless nil, one that takes conditions, for the rows with deadlines. purged is polled
 // while the writers still run, and reports whether the log has lost every
 // record, the tombstone too, of at least one of some deleted keys.
-func runFaults(t *testing.T, open func(context.Context) (log.Log, error), faults []fault, purged func(keys []string) bool) {
+func runFaults(t *testing.T, open, conditional func(context.Context) (log.Log, error), faults []fault, purged func(keys []string) bool) {
 	t.Helper()
 	const leastWrites = 1000
 	seed := faultSeed(t)
 	t.Logf("seed %d", seed)
-	run, err := promise.Start(t.Context(), promise.Config{Seed: seed, Open: open, Dir: t.TempDir(), Pace: 20 * time.Millisecond})
+	run, err := promise.Start(t.Context(), promise.Config{Seed: seed, Open: open, OpenConditional: conditional, Dir: t.TempDir(), Pace: 20 * time.Millisecond, Seeding: true})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -82,6 +83,8 @@ func runFaults(t *testing.T, open func(context.Context) (log.Log, error), faults
 			t.Errorf("within a minute after the faults: %v", err)
 		} else if err := promise.Check(history); err != nil {
 			t.Error(err)
+		} else if c := run.Counts(); c.Seeded == 0 || c.Refused == 0 {
+			t.Errorf("%d views were seeded and %d refused a damaged snapshot, want some of both", c.Seeded, c.Refused)
 		}
 	}()
 
@@ -97,6 +100,9 @@ func runFaults(t *testing.T, open func(context.Context) (log.Log, error), faults
 		n := run.Counts().Acknowledged
 		return n > healed && n >= leastWrites
 	})
+	if conditional != nil {
+		eventually(t, "clocks jump, and a listener sees a row expire", func() bool { return run.Counts().Jumps > 0 && run.Counts().Expired > 0 })
+	}
 	eventually(t, "a tombstone is purged", func() bool {
 		keys := run.DeletedKeys()
 		return len(keys) > 0 && purged(keys)

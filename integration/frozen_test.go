@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tabled/tabled/internal/compat"
-	"github.com/tabled/tabled/internal/logtest"
+	"github.com/tabled/tabled/internal/testkit/compat"
+	"github.com/tabled/tabled/internal/testkit/logtest"
 	"github.com/tabled/tabled/log"
 	"github.com/tabled/tabled/log/embedded"
 )
@@ -16,7 +16,7 @@ import (
 // The tests that read them need no broker.
 func TestFrozenPositionsExist(t *testing.T) {
 	for name, harnesses := range map[string]func(*testing.T) []logtest.Harness{
-		"embedded": func(*testing.T) []logtest.Harness {
+		"embedded-1": func(*testing.T) []logtest.Harness {
 			return []logtest.Harness{{
 				Create: func(t *testing.T, opts log.CreateOptions) func() log.Log {
 					lg, err := embedded.Open(t.Context(), embedded.Config{Dir: t.TempDir(), IfMissing: opts})
@@ -32,13 +32,13 @@ func TestFrozenPositionsExist(t *testing.T) {
 				},
 			}}
 		},
-		"kafka": func(t *testing.T) []logtest.Harness { return []logtest.Harness{kafkaHarness(sharedKafka(t))} },
-		"pulsar": func(t *testing.T) []logtest.Harness {
+		"kafka-2": func(t *testing.T) []logtest.Harness { return []logtest.Harness{kafkaHarness(sharedKafka(t))} },
+		"pulsar-2": func(t *testing.T) []logtest.Harness {
 			return []logtest.Harness{pulsarHarness(sharedPulsar(t)), trimmingPulsarHarness(sharedPulsar(t))}
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			compat.File(t, name+"-1.positions", func() (text []byte) {
+			compat.File(t, name+".positions", func() (text []byte) {
 				for _, h := range harnesses(t) {
 					text = append(text, samplePositions(t, h)...)
 				}

@@ -15,7 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/tabled/tabled/integration/internal/broker"
-	"github.com/tabled/tabled/internal/logtest"
+	"github.com/tabled/tabled/internal/testkit/logtest"
 	"github.com/tabled/tabled/log"
 	"github.com/tabled/tabled/log/kafka"
 	"github.com/tabled/tabled/table"
@@ -56,7 +56,7 @@ var awkwardRecords = []log.Record{
 	{Key: []byte("\x00\xff\n"), Value: []byte("\xfe\x00\n"), Headers: []log.Header{{Key: "null"}, {Key: "empty", Value: []byte{}}}},
 }
 
-func TestReadsOtherClientsBeforeAndAfterCleaningK2(t *testing.T) {
+func TestReadsOtherClientsBeforeAndAfterCleaning(t *testing.T) {
 	// Each fetch then ends with its first batch of values.
 	k := ownKafka(t, broker.KafkaOptions{Properties: map[string]string{"fetch.max.bytes": strconv.Itoa(smallFetch)}})
 	for _, c := range []struct {
@@ -271,7 +271,7 @@ func TestRoutingEqualsJavas(t *testing.T) {
 	}
 }
 
-func TestGetFindsKeysOfEveryPartitionerK14(t *testing.T) {
+func TestGetFindsKeysOfEveryPartitioner(t *testing.T) {
 	k := sharedKafka(t)
 	const partitions, keys = 10, 100
 	topic := newPeerTopic(t, k, partitions)

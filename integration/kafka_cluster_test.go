@@ -2,9 +2,7 @@ package integration
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"maps"
 	"math/rand/v2"
 	"net"
 	"slices"
@@ -34,6 +32,7 @@ type kafkaCluster struct {
 	proxies []*proxy.Proxy // in the order of the nodes
 	client  *kgo.Client    // goes round the proxies
 	admin   *kadm.Client
+	topics  []string
 }
 
 func newKafkaCluster(t *testing.T) *kafkaCluster {
@@ -74,6 +73,7 @@ func (c *kafkaCluster) create(t *testing.T, opts log.CreateOptions) kafka.Config
 	if err := kafka.Create(t.Context(), cfg, opts); err != nil {
 		t.Fatal(err)
 	}
+	c.topics = append(c.topics, cfg.Topic)
 	// Short, so that faults end some writes with an unknown outcome.
 	cfg.Timeout, cfg.WriteTimeout = clusterTimeout, clusterTimeout
 	return cfg
@@ -107,7 +107,7 @@ func (c *kafkaCluster) faults(topic string) []fault {
 // killLeader starts the node again only once another has taken over.
 func (c *kafkaCluster) killLeader(t *testing.T, topic string, p kmsg.MetadataResponseTopicPartition) {
 	t.Helper()
-	c.withReplicaAway(t, topic, func() {
+	c.withReplicaAway(t, func() {
 		c.KillNode(int(p.Leader))
 		c.awaitPartition(t, topic, p.Partition, "has another leader", func(now kmsg.MetadataResponseTopicPartition) bool {
 			return now.Leader > 0 && now.Leader != p.Leader
@@ -127,7 +127,7 @@ func (c *kafkaCluster) deposeLeader(t *testing.T, topic string, p kmsg.MetadataR
 func (c *kafkaCluster) movePartition(t *testing.T, topic string, p kmsg.MetadataResponseTopicPartition) {
 	t.Helper()
 	c.assign(t, topic, p.Partition, nodeAfter(p.Leader, 1), nodeAfter(p.Leader, 2))
-	c.withReplicaAway(t, topic, func() {
+	c.withReplicaAway(t, func() {
 		c.assign(t, topic, p.Partition, p.Leader, nodeAfter(p.Leader, 1), nodeAfter(p.Leader, 2))
 	})
 }
@@ -137,16 +137,20 @@ func nodeAfter(node, steps int32) int32 { return (node+steps-1)%clusterNodes + 1
 // withReplicaAway keeps the cleaner off new records from before do until all
 // replicas are in sync again. Kafka purges a tombstone without waiting for a
 // replica that lacks it, and the replicas then hold different tables for good.
-func (c *kafkaCluster) withReplicaAway(t *testing.T, topic string, do func()) {
+func (c *kafkaCluster) withReplicaAway(t *testing.T, do func()) {
 	t.Helper()
 	setLag := func(ms string) {
-		eventually(t, "the compaction lag is set", func() bool {
-			return alterKafkaTopic(t.Context(), c.Kafka, topic, map[string]string{"min.compaction.lag.ms": ms}) == nil
-		})
+		for _, topic := range c.topics {
+			eventually(t, "the compaction lag is set", func() bool {
+				return alterKafkaTopic(t.Context(), c.Kafka, topic, map[string]string{"min.compaction.lag.ms": ms}) == nil
+			})
+		}
 	}
 	setLag("3600000")
 	do()
-	c.awaitInSync(t, topic)
+	for _, topic := range c.topics {
+		c.awaitInSync(t, topic)
+	}
 	setLag("0")
 }
 
@@ -199,6 +203,11 @@ func (c *kafkaCluster) awaitPartition(t *testing.T, topic string, partition int3
 
 func (c *kafkaCluster) awaitInSync(t *testing.T, topic string) (all []kmsg.MetadataResponseTopicPartition) {
 	t.Helper()
+	defer func() {
+		if t.Failed() {
+			t.Logf("the partitions of %s: %+v", topic, all)
+		}
+	}()
 	eventually(t, "every partition is in sync on every node", func() bool {
 		all = c.partitions(t.Context(), topic)
 		return len(all) > 0 && !slices.ContainsFunc(all, func(p kmsg.MetadataResponseTopicPartition) bool {
@@ -213,31 +222,13 @@ func (c *kafkaCluster) awaitInSync(t *testing.T, topic string) (all []kmsg.Metad
 func (c *kafkaCluster) purged(ctx context.Context, topic string, keys []string) ([]string, error) {
 	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
 	defer cancel()
-	ends, err := c.admin.ListEndOffsets(ctx, topic)
-	if err := errors.Join(err, ends.Error()); err != nil {
-		return nil, err
-	}
-	client, err := kgo.NewClient(kgo.SeedBrokers(c.Brokers()...), kgo.ConsumeTopics(topic), kgo.KeepControlRecords())
+	records, err := fetchAll(ctx, c.Kafka, topic)
 	if err != nil {
 		return nil, err
 	}
-	defer client.Close()
-	gone := map[string]bool{}
-	for _, key := range keys {
-		gone[key] = true
+	present := map[string]bool{}
+	for _, r := range records {
+		present[string(r.Key)] = true
 	}
-	unread := ends[topic]
-	maps.DeleteFunc(unread, func(_ int32, end kadm.ListedOffset) bool { return end.Offset == 0 })
-	for len(unread) > 0 {
-		fetches := client.PollFetches(ctx)
-		if err := fetches.Err(); err != nil {
-			return nil, err
-		}
-		fetches.EachRecord(func(r *kgo.Record) {
-			if delete(gone, string(r.Key)); r.Offset+1 >= unread[r.Partition].Offset {
-				delete(unread, r.Partition)
-			}
-		})
-	}
-	return slices.Sorted(maps.Keys(gone)), nil
+	return slices.DeleteFunc(slices.Clone(keys), func(key string) bool { return present[key] }), nil
 }

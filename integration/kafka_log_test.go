@@ -20,7 +20,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tabled/tabled/integration/internal/broker"
-	"github.com/tabled/tabled/internal/logtest"
+	"github.com/tabled/tabled/internal/testkit/logtest"
 	"github.com/tabled/tabled/log"
 	"github.com/tabled/tabled/log/kafka"
 )
@@ -208,9 +208,10 @@ func TestKafkaLogAdmin(t *testing.T) {
 
 func eventually(t *testing.T, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(50 * time.Millisecond) {
+	// Pulsar alone takes a minute to drop the connection of a process that is paused.
+	for deadline := time.Now().Add(3 * time.Minute); !holds(); time.Sleep(50 * time.Millisecond) {
 		if time.Now().After(deadline) {
-			t.Fatalf("not so after a minute: %s", what)
+			t.Fatalf("not so after three minutes: %s", what)
 		}
 	}
 }
@@ -304,17 +305,17 @@ func TestKafkaLogTransactions(t *testing.T) {
 		})
 	}
 
-	// K7 and K9: the marker is no record, and the reader gets past it.
+	// The marker is no record, and the reader gets past it.
 	begin("k", "1")
 	end(kgo.TryCommit, 2)
 	at := k.want(log.Position{}, "k=1")
 
-	// K6
+	// An aborted batch is hidden.
 	begin("k", "2")
 	end(kgo.TryAbort, 4)
 	at = k.want(at)
 
-	// K11: the end lies past the open transaction, and is not reached.
+	// The end lies past the open transaction, and is not reached.
 	begin("open", "1")
 	k.write("later=1")
 	brief, cancel := context.WithTimeout(ctx, 700*time.Millisecond)
@@ -330,7 +331,7 @@ func TestKafkaLogTransactions(t *testing.T) {
 	k.want(log.Position{}, "k=1", "open=1", "later=1")
 }
 
-func TestKafkaLogK13RecreatedTopic(t *testing.T) {
+func TestKafkaLogRecreatedTopic(t *testing.T) {
 	t.Parallel()
 	k, ctx := newKafkaTopic(t, sharedKafka(t), log.CreateOptions{}), t.Context()
 	k.write("a=1", "b=1", "c=1")
@@ -367,7 +368,7 @@ func TestKafkaLogK13RecreatedTopic(t *testing.T) {
 	}
 }
 
-func TestKafkaLogO7DeletedRecords(t *testing.T) {
+func TestKafkaLogDeletedRecords(t *testing.T) {
 	t.Parallel()
 	k := newKafkaTopic(t, sharedKafka(t), log.CreateOptions{})
 	k.write("a=1")
@@ -379,7 +380,7 @@ func TestKafkaLogO7DeletedRecords(t *testing.T) {
 	k.want(log.Position{}, "b=1")
 }
 
-func TestKafkaLogO1PurgedTombstone(t *testing.T) {
+func TestKafkaLogPurgedTombstone(t *testing.T) {
 	t.Parallel()
 	opts := log.CreateOptions{TombstoneRetention: time.Millisecond}
 	// More than a fetch each, so that a paused reader cannot have them all.

@@ -6,13 +6,10 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 	"testing"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tabled/tabled/integration/internal/broker"
@@ -33,18 +30,19 @@ func TestKafkaOutage(t *testing.T) {
 		"broker.session.timeout.ms":       "2000", // a restarted node waits for its old session to end
 		"broker.heartbeat.interval.ms":    "500",
 	}})
-	t.Run("O12KeysAgeOut", func(t *testing.T) { testKeysAgeOut(t, newKafkaTopic(t, cluster, log.CreateOptions{})) })
+	t.Run("KeysAgeOut", func(t *testing.T) { testKeysAgeOut(t, newKafkaTopic(t, cluster, log.CreateOptions{})) })
 
 	cases := map[string]func(*testing.T, *kafkaTopic, outage){
-		"O9ReadsGoOn":             testReadsGoOn,
-		"O7TruncatedBehindAView":  testTruncatedBehindAView,
-		"O7TruncatedDuringAStart": testTruncatedDuringAStart,
+		"ReadsGoOn":             testReadsGoOn,
+		"TruncatedBehindAView":  testTruncatedBehindAView,
+		"TruncatedDuringAStart": testTruncatedDuringAStart,
+		"TruncatedInOneEpoch":   testTruncatedInOneEpoch,
 	}
 	var up, down, running sync.WaitGroup
 	up.Add(len(cases))
 	down.Add(len(cases))
 	kill := sync.OnceFunc(func() { up.Wait(); cluster.KillNode(1) })
-	restart := sync.OnceValue(func() error { down.Wait(); return restartInANewEpoch(t.Context(), cluster) })
+	restart := sync.OnceValue(func() error { down.Wait(); return cluster.StartNode(t.Context(), 1) })
 	for name, test := range cases {
 		leaveUp, leaveDown := sync.OnceFunc(up.Done), sync.OnceFunc(down.Done)
 		// Not t.Parallel, whose limit could keep a case from joining the others.
@@ -68,26 +66,6 @@ func TestKafkaOutage(t *testing.T) {
 		})
 	}
 	running.Wait()
-}
-
-// restartInANewEpoch starts the one node, and sees that its partitions get a new
-// leader epoch. Kafka 3.9 keeps the old one for a node that was never fenced
-// (KAFKA-18106), and nothing then marks a truncation.
-func restartInANewEpoch(ctx context.Context, cluster *broker.Kafka) error {
-	if err := cluster.StartNode(ctx, 1); err != nil || !strings.HasPrefix(cluster.Version(), "3.") {
-		return err
-	}
-	client, err := kgo.NewClient(kgo.SeedBrokers(cluster.Brokers()...))
-	if err != nil {
-		return err
-	}
-	defer client.Close()
-	res, err := (&kmsg.UnregisterBrokerRequest{BrokerID: 1}).RequestWith(ctx, client.SeedBrokers()[0])
-	if err != nil {
-		return err
-	}
-	cluster.KillNode(1)
-	return errors.Join(kerr.ErrorForCode(res.ErrorCode), cluster.StartNode(ctx, 1))
 }
 
 func testKeysAgeOut(t *testing.T, k *kafkaTopic) {
@@ -139,7 +117,13 @@ func testReadsGoOn(t *testing.T, k *kafkaTopic, o outage) {
 		t.Errorf("a view that started offline has the status %+v", s)
 	}
 
+	cold, err := table.Start(ctx, lazy.Log, table.String(), table.Options{})
+	k.check(err)
+	defer cold.Close()
+	eventually(t, "a view with no files finds the broker down", func() bool { return cold.Status().Error != "" })
+
 	o.restart()
+	eventually(t, "that view loads", func() bool { return cold.Status().State == table.StateReady })
 	k.write("a", "c=1")
 	for _, v := range []*kafkaView{live, strict, offline} {
 		v.wantHeard("a", "c=1")
@@ -176,11 +160,28 @@ func testTruncatedBehindAView(_ *testing.T, k *kafkaTopic, o outage) {
 	k.view(shorter).wantRows("a=1", "b=1").wantRebuilds(1)
 	live.refresh().wantRows("a=1", "b=1").wantRebuilds(1).wantHeard("a=1", "b=1", "lost")
 
-	// The old offset is valid again, and only the leader's epochs tell.
+	// The old offset is valid again, and holds other records.
 	k.write("c=1", "d=1", "e=1", "f=1")
 	rows := []string{"a=1", "b=1", "c=1", "d=1", "e=1", "f=1"}
 	k.view(regrown).wantRows(rows...).wantRebuilds(1)
 	k.view(before).wantRows(rows...).wantRebuilds(0)
+}
+
+// A lone Kafka 3.9 node keeps its leader epoch (KAFKA-18106), and other brokers tell
+// of none, so only the records show that the log was truncated.
+func testTruncatedInOneEpoch(t *testing.T, k *kafkaTopic, o outage) {
+	blind := k.edited(lacking(t, kmsg.OffsetForLeaderEpoch))
+	k.write("a=1")
+	before, loseTheRest := blind.savedView(), k.flushPoint()
+	k.write("a=2", "lost=1")
+	after := blind.savedView()
+
+	o.kill()
+	loseTheRest()
+	o.restart()
+	k.write("b=1", "c=1", "d=1")
+	blind.view(after).wantRows("a=1", "b=1", "c=1", "d=1").wantRebuilds(1)
+	blind.view(before).wantRows("a=1", "b=1", "c=1", "d=1").wantRebuilds(0)
 }
 
 // lateReader reads only once its gate is closed, and tells when it is first asked to.

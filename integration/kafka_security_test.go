@@ -30,8 +30,8 @@ const (
 	kafkaSessionLife = 2 * time.Second
 )
 
-// securedKafka has three users: owner may do all that tabled needs, reader may
-// only read, and nobody may do nothing.
+// securedKafka has four users: owner may do all that tabled needs, reader may
+// only read, writer may only write, and nobody may do nothing.
 type securedKafka struct {
 	*broker.SecureKafka
 	owner    certs.Pair
@@ -43,7 +43,7 @@ func TestKafkaSecurity(t *testing.T) {
 	t.Parallel()
 	ctx, dir := t.Context(), t.TempDir()
 	node, err := broker.StartSecureKafka(ctx, broker.SecureKafkaOptions{
-		Dir: dir, Users: []string{"owner", "reader", "nobody"}, Password: kafkaPassword, SessionLife: kafkaSessionLife,
+		Dir: dir, Users: []string{"owner", "reader", "writer", "nobody"}, Password: kafkaPassword, SessionLife: kafkaSessionLife,
 	})
 	if err != nil {
 		t.Fatal(err)
@@ -56,12 +56,14 @@ func TestKafkaSecurity(t *testing.T) {
 	if err := errors.Join(ownerErr, strangerErr,
 		k.Grant(ctx, "owner", kmsg.ACLOperationCreate, kmsg.ACLOperationRead, kmsg.ACLOperationWrite, kmsg.ACLOperationDescribeConfigs),
 		k.Grant(ctx, "reader", kmsg.ACLOperationRead, kmsg.ACLOperationDescribe),
+		k.Grant(ctx, "writer", kmsg.ACLOperationWrite),
 	); err != nil {
 		t.Fatal(err)
 	}
 	t.Run("mechanisms", k.testMechanisms)
 	t.Run("failures", k.testFailures)
 	t.Run("read-only", k.testReadOnly)
+	t.Run("write-only", k.testWriteOnly)
 	t.Run("transactions", k.testTransactions)
 	t.Run("expiry", k.testExpiry)
 	t.Run("flags", k.testFlags)
@@ -235,6 +237,23 @@ func (k securedKafka) testReadOnly(t *testing.T) {
 }
 
 // readToEnd returns where a read of the one partition catches up.
+func (k securedKafka) testWriteOnly(t *testing.T) {
+	put := func(lg log.Log, partitioner string) error {
+		_, err := table.NewWriter(lg, table.String(), table.WriterOptions{Partitioner: log.Partitioner{Name: partitioner}}).Put(t.Context(), "k", "1")
+		return err
+	}
+	for _, partitions := range []int{1, 2} {
+		topic := createHeldTopic(t, k.Kafka, log.CreateOptions{Partitions: partitions}).Topic
+		if err := put(k.open(t, k.as("writer", topic)), "crc32"); err != nil {
+			t.Fatal(err)
+		}
+		err := put(k.open(t, k.as("writer", topic)), "")
+		if refused := errors.Is(err, log.ErrDenied) && strings.Contains(err.Error(), "--partitioner"); refused != (partitions > 1) || !refused && err != nil {
+			t.Errorf("with %d partitions and no partitioner, a put gave %v", partitions, err)
+		}
+	}
+}
+
 func (securedKafka) readToEnd(t *testing.T, lg log.Log, from log.Position) (to log.Position) {
 	t.Helper()
 	err := lg.Read(t.Context(), from, nil, func(b *log.Batch) error {

@@ -14,8 +14,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/tabled/tabled/internal/batch"
-	"github.com/tabled/tabled/internal/logtest"
+	"github.com/tabled/tabled/internal/logio/batch"
+	"github.com/tabled/tabled/internal/testkit/logtest"
 	"github.com/tabled/tabled/log"
 	"github.com/tabled/tabled/log/kafka"
 	"github.com/tabled/tabled/table"
@@ -136,7 +136,7 @@ func (k *kafkaTopic) recordsPerBatch() map[int64]int {
 }
 
 // The cleaner keeps each producer's last batch, even with no record left in it.
-func TestKafkaViewK1K3K4WhatTheCleanerLeaves(t *testing.T) {
+func TestKafkaViewWhatTheCleanerLeaves(t *testing.T) {
 	t.Parallel()
 	k := newKafkaTopic(t, sharedKafka(t), log.CreateOptions{})
 	oneShot := func(texts ...string) { k.reopen(func(*kafka.Config) {}).write(texts...) }
@@ -165,7 +165,7 @@ func TestKafkaViewK1K3K4WhatTheCleanerLeaves(t *testing.T) {
 	}
 }
 
-func TestKafkaViewK6K7K9K11Transactions(t *testing.T) {
+func TestKafkaViewTransactions(t *testing.T) {
 	t.Parallel()
 	k, ctx := newKafkaTopic(t, sharedKafka(t), log.CreateOptions{}), t.Context()
 	client := k.franz(kgo.TransactionalID(k.cfg.Topic))
@@ -201,7 +201,7 @@ func TestKafkaViewK6K7K9K11Transactions(t *testing.T) {
 	live.refresh().wantRebuilds(0).wantHeard("k=1", "open=1", "later=1")
 }
 
-func TestKafkaViewK13RecreatedTopic(t *testing.T) {
+func TestKafkaViewRecreatedTopic(t *testing.T) {
 	t.Parallel()
 	for name, fresh := range map[string][]string{"empty": nil, "longer": strings.Fields("0=2 1=2 2=2 3=2 4=2 5=2 6=2 7=2 8=2 a=2")} {
 		t.Run(name, func(t *testing.T) {
@@ -250,7 +250,7 @@ func foldTexts(changes []string) []string {
 	return slices.Sorted(maps.Values(rows))
 }
 
-func TestKafkaViewO7LogStartPastThePosition(t *testing.T) {
+func TestKafkaViewLogStartPastThePosition(t *testing.T) {
 	t.Parallel()
 	k := newKafkaTopic(t, sharedKafka(t), log.CreateOptions{})
 	k.write("a=1")
@@ -268,12 +268,17 @@ func TestKafkaViewO7LogStartPastThePosition(t *testing.T) {
 	k.view(stopped).wantRows().wantRebuilds(0)
 }
 
-// deleteRecords moves the start of partition 0.
+// deleteRecords lets a compacted topic delete, and moves the start of partition 0.
 func (k *kafkaTopic) deleteRecords(before int64) {
 	k.t.Helper()
 	k.check(alterKafkaTopic(k.t.Context(), k.cluster, k.cfg.Topic, map[string]string{"cleanup.policy": "compact,delete"}))
+	k.moveStart(0, before)
+}
+
+func (k *kafkaTopic) moveStart(partition int32, before int64) {
+	k.t.Helper()
 	var offsets kadm.Offsets
-	offsets.AddOffset(k.cfg.Topic, 0, before, -1)
+	offsets.AddOffset(k.cfg.Topic, partition, before, -1)
 	admin := kadm.NewClient(k.franz())
 	eventually(k.t, "records are deleted", func() bool {
 		responses, err := admin.DeleteRecords(k.t.Context(), offsets)

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tabled/tabled/internal/linear"
+	"github.com/tabled/tabled/internal/testkit/linear"
 	"github.com/tabled/tabled/log"
 	"github.com/tabled/tabled/log/kafka"
 	"github.com/tabled/tabled/log/pulsar"
@@ -24,6 +24,8 @@ type linearTopics struct {
 	Proxies map[string]string
 	// URL and AdminURL are Pulsar's.
 	URL, AdminURL string
+	// cut, unless nil, breaks the connections to the table.
+	cut func()
 }
 
 func openLinearLogs(ctx context.Context, description string) (linear.Logs, error) {
@@ -67,7 +69,7 @@ func TestLinearizableOnKafka(t *testing.T) {
 	}
 	killLeader := fault{"kill-leader", func(t *testing.T, _ *rand.Rand) {
 		// The node also has a replica of the other topic.
-		c.withReplicaAway(t, topics.State, func() { c.killLeader(t, topics.Table, c.awaitInSync(t, topics.Table)[0]) })
+		c.withReplicaAway(t, func() { c.killLeader(t, topics.Table, c.awaitInSync(t, topics.Table)[0]) })
 	}}
 	deposeLeader := fault{"depose-leader", func(t *testing.T, _ *rand.Rand) {
 		for _, p := range c.awaitInSync(t, topics.State) {
@@ -80,9 +82,10 @@ func TestLinearizableOnKafka(t *testing.T) {
 func TestLinearizableOnPulsar(t *testing.T) {
 	t.Parallel()
 	c := newPulsarCluster(t)
-	topics := linearTopics{
-		Table: c.create(t, log.CreateOptions{}).Topic, State: c.create(t, log.CreateOptions{Partitions: 2}).Topic,
-		URL: c.ProxyURL(), AdminURL: c.AdminURL(),
+	// Cold starts use only a ledger that tabled has verified, so the broker does not compact by itself.
+	topics := linearTopics{Table: topicName(t), State: topicName(t), URL: c.ProxyURL(), AdminURL: c.AdminURL()}
+	for topic, partitions := range map[string]int{topics.Table: 1, topics.State: 2} {
+		scenarioStep(t, pulsar.Create(t.Context(), harnessConfig(c.Pulsar, topic), log.CreateOptions{Partitions: partitions}))
 	}
 	onBoth := func(name string, step func(context.Context, string) error) fault {
 		return fault{name, func(t *testing.T, _ *rand.Rand) {
@@ -90,7 +93,7 @@ func TestLinearizableOnPulsar(t *testing.T) {
 			c.insist(t, name, topics.State, step)
 		}}
 	}
-	unload, compact := onBoth("unload", c.Unload), onBoth("compact", c.compactNow)
+	unload, compact := onBoth("unload", c.Unload), onBoth("compact", c.compactAndVerify)
 	faults := append(proxyFaults(3*pulsarClusterTimeout/2, c.proxy), unload, unload, unload, compact)
 	runLinear(t, topics, faults, func() { compact.do(t, nil) })
 }

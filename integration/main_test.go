@@ -17,7 +17,7 @@ import (
 	"github.com/tabled/tabled/integration/internal/broker"
 	"github.com/tabled/tabled/integration/internal/jvm"
 	"github.com/tabled/tabled/integration/internal/product"
-	"github.com/tabled/tabled/internal/linear"
+	"github.com/tabled/tabled/internal/testkit/linear"
 )
 
 // suite is what the tests share, and TestMain releases or reports.
@@ -29,6 +29,7 @@ var suite struct {
 
 func TestMain(m *testing.M) {
 	linear.ServeIfChild(openLinearLogs)
+	contendIfChild()
 	suite.skipped = map[string][]string{}
 	m.Run()
 	for _, cleanup := range slices.Backward(suite.cleanups) {

@@ -4,8 +4,8 @@ import (
 	"os"
 	"testing"
 
-	"github.com/tabled/tabled/internal/logtest"
-	"github.com/tabled/tabled/internal/tabletest"
+	"github.com/tabled/tabled/internal/testkit/logtest"
+	"github.com/tabled/tabled/internal/testkit/tabletest"
 )
 
 func TestModelOnKafka(t *testing.T) { runModel(t, kafkaHarness(sharedKafka(t))) }

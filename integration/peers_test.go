@@ -6,6 +6,7 @@ import (
 	_ "embed"
 	"errors"
 	"fmt"
+	"maps"
 	"os/exec"
 	"strings"
 	"testing"
@@ -201,37 +202,45 @@ func writeWithFranz(opts ...kgo.Opt) peerWriter {
 	}
 }
 
-// rawRecords returns what a topic holds now, in offset order within each
-// partition. No partition may end in a marker or in a record that was removed.
+// rawRecords returns what a topic holds now, without markers, in offset order within
+// each partition. No partition may end in a record that was removed or aborted.
 func rawRecords(t *testing.T, k *broker.Kafka, topic string) []*kgo.Record {
 	t.Helper()
-	ctx := peerContext(t)
-	client := franzPeer(t, k, kgo.ConsumeTopics(topic), kgo.FetchMaxWait(10*time.Millisecond))
-	defer client.Close()
-	ends, err := kadm.NewClient(client).ListEndOffsets(ctx, topic)
-	if err := errors.Join(err, ends.Error()); err != nil {
+	records, err := fetchAll(peerContext(t), k, topic)
+	if err != nil {
 		t.Fatal(err)
 	}
-	unread := map[int32]int64{}
-	ends.Each(func(end kadm.ListedOffset) {
-		if end.Offset > 0 {
-			unread[end.Partition] = end.Offset
-		}
-	})
-	var records []*kgo.Record
+	return records
+}
+
+func fetchAll(ctx context.Context, k *broker.Kafka, topic string) (records []*kgo.Record, _ error) {
+	client, err := kgo.NewClient(kgo.SeedBrokers(k.Brokers()...), kgo.ConsumeTopics(topic), kgo.KeepControlRecords(), kgo.FetchMaxWait(10*time.Millisecond))
+	if err != nil {
+		return nil, err
+	}
+	defer client.Close()
+	starts, startErr := kadm.NewClient(client).ListStartOffsets(ctx, topic)
+	ends, endErr := kadm.NewClient(client).ListEndOffsets(ctx, topic)
+	if err := errors.Join(startErr, endErr, starts.Error(), ends.Error()); err != nil {
+		return nil, err
+	}
+	unread := ends[topic]
+	maps.DeleteFunc(unread, func(p int32, end kadm.ListedOffset) bool { return end.Offset == starts[topic][p].Offset })
 	for len(unread) > 0 {
 		fetches := client.PollFetches(ctx)
 		if err := fetches.Err(); err != nil {
-			t.Fatal(err)
+			return nil, err
 		}
 		fetches.EachRecord(func(r *kgo.Record) {
-			records = append(records, r)
-			if r.Offset+1 >= unread[r.Partition] {
+			if !r.Attrs.IsControl() {
+				records = append(records, r)
+			}
+			if r.Offset+1 >= unread[r.Partition].Offset {
 				delete(unread, r.Partition)
 			}
 		})
 	}
-	return records
+	return records, nil
 }
 
 func fromFranz(r *kgo.Record) log.Record {

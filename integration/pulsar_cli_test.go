@@ -3,6 +3,7 @@ package integration
 import (
 	"encoding/json"
 	"net/http"
+	"net/url"
 	"strings"
 	"testing"
 
@@ -37,12 +38,12 @@ func TestCLIOnPulsar(t *testing.T) {
 			t.Errorf("compact returned before %s was compacted", name)
 		}
 	}
-	tabled.prints(cliRows, "export", topic)
+	tabled.exports(cliRows, topic)
 
 	if err := p.Trim(t.Context(), topic); err != nil {
 		t.Fatal(err)
 	}
-	tabled.prints(cliRows, "export", topic)
+	tabled.exports(cliRows, topic)
 	tabled.run(1, "get", topic, "a", "--at-least", deleted)
 }
 
@@ -90,6 +91,39 @@ func TestCLIPulsarNamespace(t *testing.T) {
 	public.write("put", topic, "a", "public")
 	shop.prints("shop\n", "get", topic, "a")
 	public.prints("public\n", "get", topic, "a")
+}
+
+func TestCLIPulsarFullNames(t *testing.T) {
+	t.Parallel()
+	p, topic := sharedPulsar(t), topicName(t)
+	other := "public/" + topic + "/" + topic
+	for _, path := range []string{"namespaces/public/" + topic, "persistent/public/default/" + topic} { // a topic that is not partitioned
+		if _, err := p.Admin(t.Context(), http.MethodPut, path, nil); err != nil {
+			t.Fatal(err)
+		}
+	}
+	tabled := pulsarCLI(t, p).withState(t.TempDir())
+	tabled.run(0, "create", "persistent://"+other)
+	tabled.write("put", "public/default/"+topic, "a/b", "default")
+	tabled.write("put", other, "a/b", "other")
+	odd := topic + ":a b=é"
+	for _, name := range []string{odd, "public/" + topic + "/" + odd} {
+		tabled.run(0, "create", name)
+		tabled.write("put", name, "a/b", "odd")
+	}
+	tabled.prints("odd\n", "get", odd, "a/b")
+	address := startDaemon(t, append(pulsarCLI(t, p).flags, "persistent://public/default/"+topic, other, odd, "public/"+topic+"/"+odd)...)
+	for name, want := range map[string]string{
+		topic: "default", "public/default/" + topic: "default", "persistent://public/default/" + topic: "default",
+		other: "other", "persistent://" + other: "other", "public/default/" + odd: "odd", "public/" + topic + "/" + odd: "odd",
+	} {
+		tabled.prints(want+"\n", "get", name, "a/b")
+		cliAt(t, address).prints(want+"\n", "get", name, "a/b")
+		if got := callerOf(t, address, nil).want(200, "GET", "/v1/tables/"+url.PathEscape(name)+"/keys/a/b", ""); got != want {
+			t.Errorf("the daemon has %q for %s, want %q", got, name, want)
+		}
+	}
+	cliAt(t, t.TempDir()).fails([]string{"only Pulsar"}, "put", other, "a", "1")
 }
 
 func TestCLIPulsarTrustEncoding(t *testing.T) {

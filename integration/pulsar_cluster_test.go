@@ -8,7 +8,6 @@ import (
 	"maps"
 	"math/rand/v2"
 	"net/http"
-	"os"
 	"slices"
 	"testing"
 	"time"
@@ -35,23 +34,13 @@ const (
 	pulsarClusterThreshold = 64 << 10
 )
 
-// newPulsarCluster keeps clear of the three ways in which the broker's compactor
-// drops live keys, which docs/pulsar.md describes. Ledgers end only with an
-// unload or a kill, and the compactor is guarded unless
-// TABLED_PULSAR_UNGUARDED=1. Only the faults trim ledgers.
+// newPulsarCluster returns a stock broker whose ledgers are short. Only the faults trim them.
 func newPulsarCluster(t *testing.T) *pulsarCluster {
 	t.Helper()
-	return startPulsarCluster(t, guardPulsar(), map[string]string{
+	c := &pulsarCluster{Pulsar: ownPulsar(t, broker.PulsarOptions{LogLevel: "INFO", Properties: map[string]string{
 		"retentionCheckIntervalInSeconds":  "3600",
-		"managedLedgerMaxEntriesPerLedger": "1000000000",
-	})
-}
-
-func guardPulsar() bool { return os.Getenv("TABLED_PULSAR_UNGUARDED") != "1" }
-
-func startPulsarCluster(t *testing.T, guard bool, properties map[string]string) *pulsarCluster {
-	t.Helper()
-	c := &pulsarCluster{Pulsar: ownPulsar(t, broker.PulsarOptions{LogLevel: "INFO", GuardCompactor: guard, Properties: properties})}
+		"managedLedgerMaxEntriesPerLedger": "500",
+	}})}
 	var err error
 	if c.proxy, err = proxy.StartAt(c.Proxy()); err != nil {
 		t.Fatal(err)
@@ -73,20 +62,39 @@ func (c *pulsarCluster) create(t *testing.T, opts log.CreateOptions) pulsar.Conf
 	return cfg
 }
 
-// faults returns every kind of harm to a topic that create made.
+// faults returns the kinds of harm that any topic must survive.
 func (c *pulsarCluster) faults(topic string) []fault {
 	return append(proxyFaults(2*pulsarClusterTimeout, c.proxy),
 		fault{"unload", func(t *testing.T, _ *rand.Rand) { c.insist(t, "unload", topic, c.Unload) }},
-		fault{"compact", func(t *testing.T, _ *rand.Rand) { c.insist(t, "compact", topic, c.compactNow) }},
-		fault{"trim", func(t *testing.T, _ *rand.Rand) { c.trim(t, topic) }},
-		fault{"kill", func(t *testing.T, _ *rand.Rand) { c.restart(t, topic) }},
 	)
+}
+
+// compactAndVerify is tabled's own compaction.
+func (c *pulsarCluster) compactAndVerify(ctx context.Context, topic string) error {
+	lg, err := pulsar.Open(ctx, harnessConfig(c.Pulsar, topic))
+	if err != nil {
+		return err
+	}
+	return errors.Join(lg.Compact(ctx), lg.Close())
+}
+
+// damage has the compactor skip what was written in the last moments, and then compact.
+// Some writer must be at work.
+func (c *pulsarCluster) damage(ctx context.Context, topic string) error {
+	err := c.compactNow(ctx, topic)
+	if time.Sleep(300 * time.Millisecond); err == nil {
+		_, err = c.Admin(ctx, http.MethodPost, broker.PulsarTopicPath(topic)+"/subscription/__compaction/skip_all", nil)
+	}
+	if time.Sleep(300 * time.Millisecond); err == nil {
+		err = c.compactNow(ctx, topic)
+	}
+	return err
 }
 
 // insist repeats a step, which a broker may refuse while it loads the topic.
 func (c *pulsarCluster) insist(t *testing.T, what, topic string, step func(ctx context.Context, topic string) error) {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
+	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Minute)
 	defer cancel()
 	for err := step(ctx, topic); err != nil; err = step(ctx, topic) {
 		if ctx.Err() != nil {
@@ -124,28 +132,27 @@ func (c *pulsarCluster) trim(t *testing.T, topic string) {
 		before, err = c.storage(ctx, topic)
 		return err
 	})
+	c.insist(t, "unload", topic, c.Unload) // the ledger that is open for writing is never trimmed
+	c.insist(t, "compact", topic, c.compactAndVerify)
 	retain(`{"retentionTimeInMinutes":0,"retentionSizeInMB":0}`)
 	c.insist(t, "trim", topic, func(ctx context.Context, topic string) error {
-		if err := c.compactNow(ctx, topic); err != nil {
-			return err
-		}
 		if _, err := c.Admin(ctx, http.MethodPost, broker.PulsarTopicPath(topic)+"/trim", nil); err != nil {
 			return err
 		}
 		after, err := c.storage(ctx, topic)
 		if err == nil && maps.EqualFunc(before, after, func(a, b pulsarStorage) bool { return a.Ledgers[0] == b.Ledgers[0] }) {
-			// The ledger that is open for writing is never trimmed.
-			return errors.Join(errors.New("no ledger has gone"), c.Unload(ctx, topic))
+			return errors.New("no ledger has gone")
 		}
 		return err
 	})
-	retain(`{"retentionTimeInMinutes":-1,"retentionSizeInMB":64}`)
+	retain(`{"retentionTimeInMinutes":-1,"retentionSizeInMB":-1}`)
 }
 
 // compactNow returns once the compactor has covered what was written before the
 // call. It does not wait for the compactor to rest, which under writes is rare.
 func (c *pulsarCluster) compactNow(ctx context.Context, topic string) error {
 	before, err := c.storage(ctx, topic)
+	began := time.Now()
 	for now := before; err == nil; now, err = c.storage(ctx, topic) {
 		behind := false
 		for name, partition := range now {
@@ -157,7 +164,10 @@ func (c *pulsarCluster) compactNow(ctx context.Context, topic string) error {
 		if !behind {
 			break
 		}
-		time.Sleep(500 * time.Millisecond)
+		// A run whose cursor was skipped under it may never end, not even at an unload.
+		if time.Sleep(500 * time.Millisecond); time.Since(began) > 45*time.Second {
+			return errors.Join(errors.New("the compactor is stuck, so the broker was restarted"), c.Restart(ctx))
+		}
 	}
 	return err
 }
@@ -203,12 +213,12 @@ func (c *pulsarCluster) storage(ctx context.Context, topic string) (map[string]p
 	return stats.Partitions, nil
 }
 
-// purged returns those of keys that have no record left in the raw log or the
-// compacted view, as the stock reader finds them.
-func (c *pulsarCluster) purged(ctx context.Context, topic string, keys []string) ([]string, error) {
+// purged returns those of keys that have no record left in the compacted view, nor in the
+// raw log if that is trimmed, as the stock reader finds them.
+func (c *pulsarCluster) purged(ctx context.Context, topic string, keys []string, trimmed bool) ([]string, error) {
 	gone := slices.Compact(slices.Sorted(slices.Values(keys)))
-	for _, compacted := range []bool{false, true} {
-		found, err := c.stockKeys(ctx, topic, compacted)
+	for _, compacted := range slices.Compact([]bool{true, !trimmed}) {
+		found, err := stockKeys(ctx, c.Pulsar, topic, compacted)
 		if err != nil {
 			return nil, err
 		}
@@ -224,11 +234,11 @@ func stockPulsarClient(url string) (client.Client, error) {
 // stockKeys returns the keys that the stock reader finds, deleted or not. It
 // can time out with no writer at work, since compaction can remove the message
 // that it reads up to.
-func (c *pulsarCluster) stockKeys(ctx context.Context, topic string, compacted bool) (map[string]bool, error) {
+func stockKeys(ctx context.Context, p *broker.Pulsar, topic string, compacted bool) (map[string]bool, error) {
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
 	found := map[string]bool{}
-	stock, err := stockPulsarClient(c.URL())
+	stock, err := stockPulsarClient(p.URL())
 	if err != nil {
 		return found, err
 	}

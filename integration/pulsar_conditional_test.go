@@ -276,11 +276,9 @@ func TestPulsarReadTellsWhereRecordsAreMissing(t *testing.T) {
 		r.put("b")
 		want("before compaction", log.Position{}, unsure+"abcb")
 
-		r.compact()
+		r.compactAndVerify()
 		r.put("d=1")
-		if got := r.holes(log.Position{}); got != "?a?c?d" && (unsure == "" || got != "?a?bcbd" && got != "?abcbd") {
-			t.Errorf("after compaction the read gives %q", got)
-		}
+		want("after compaction", log.Position{}, map[string]string{"": "?a?c?d", "?": "?abcbd"}[unsure])
 		want("in the raw log", first, "bcbd")
 
 		r.put("a", "c", "d")

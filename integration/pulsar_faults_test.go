@@ -2,124 +2,63 @@ package integration
 
 import (
 	"context"
-	"fmt"
-	"maps"
+	"math/rand/v2"
 	"os"
-	"slices"
-	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/tabled/tabled/log"
 	"github.com/tabled/tabled/log/pulsar"
 )
 
-// TestPulsarFaults keeps the broker's compactor from its own faults, as
-// newPulsarCluster says.
 func TestPulsarFaults(t *testing.T) {
-	t.Parallel()
+	// Not t.Parallel: beside other brokers, this one takes minutes to restart and to compact.
 	c := newPulsarCluster(t)
-	cfg := c.create(t, log.CreateOptions{Partitions: 2})
+	// The broker also compacts by itself, as often as it can, and through every fault.
+	t.Run("kept", func(t *testing.T) {
+		cfg := c.create(t, log.CreateOptions{Partitions: 2})
+		step := func(name string, do func(context.Context, string) error) fault {
+			return fault{name, func(t *testing.T, _ *rand.Rand) { c.insist(t, name, cfg.Topic, do) }}
+		}
+		c.runFaults(t, cfg, false, step("compact", c.compactAndVerify), step("damage", c.damage),
+			fault{"kill", func(t *testing.T, _ *rand.Rand) { c.restart(t, cfg.Topic) }})
+	})
+	// Here the compacted view is the only copy, so only tabled compacts.
+	t.Run("trimmed", func(t *testing.T) {
+		cfg := harnessConfig(c.Pulsar, topicName(t))
+		if err := pulsar.Create(t.Context(), cfg, log.CreateOptions{Partitions: 2}); err != nil {
+			t.Fatal(err)
+		}
+		cfg.URL, cfg.Timeout = c.ProxyURL(), pulsarClusterTimeout
+		c.runFaults(t, cfg, true, fault{"trim", func(t *testing.T, _ *rand.Rand) { c.trim(t, cfg.Topic) }})
+	})
+	if t.Logf("proxy: %+v", c.proxy.Counts()); t.Failed() {
+		t.Logf("the broker's log: %s", c.keepLog())
+	}
+}
+
+func (c *pulsarCluster) runFaults(t *testing.T, cfg pulsar.Config, trimmed bool, more ...fault) {
+	t.Helper()
 	cfg.Lazy = true // a client may be opened in the midst of a fault
-	witness := startPulsarWitness(t, c, cfg.Topic)
-	defer witness.testify(t)
 	var clients atomic.Int64
 	open := func(ctx context.Context) (log.Log, error) {
 		cfg := cfg
 		if clients.Add(1)%2 == 0 {
-			cfg.AdminURL = "" // a reader then has other proofs
+			cfg.AdminURL = "" // a reader then knows of no verified ledger
 		}
-		lg, err := pulsar.Open(ctx, cfg)
-		if err != nil {
-			return nil, err
-		}
-		return witnessedLog{lg, witness}, nil
+		return pulsar.Open(ctx, cfg)
 	}
-	runFaults(t, open, c.faults(cfg.Topic), func(keys []string) bool {
-		gone, err := c.purged(t.Context(), cfg.Topic, keys)
-		t.Logf("%d of %d deleted keys are purged; error %v", len(gone), len(keys), err)
-		if err == nil && len(gone) == 0 {
-			c.trim(t, cfg.Topic) // the only trim so far may have come before any delete
+	// No row has a deadline, since writers that never pause would keep the sweepers out.
+	runFaults(t, open, nil, append(c.faults(cfg.Topic), more...), func(keys []string) bool {
+		if trimmed {
+			c.trim(t, cfg.Topic)
+		} else { // so that the view that starts cold has a verified ledger
+			c.insist(t, "compact", cfg.Topic, c.compactAndVerify)
 		}
+		gone, err := c.purged(t.Context(), cfg.Topic, keys, trimmed)
+		t.Logf("%d of %d deleted keys are purged; error %v", len(gone), len(keys), err)
 		return len(gone) > 0
 	})
-}
-
-// pulsarWitness tells a key that the broker has lost from one that tabled
-// fails to read.
-type pulsarWitness struct {
-	cluster  *pulsarCluster
-	topic    string
-	stop     func()
-	receipts sync.Map            // acknowledged keys that the workload never changes
-	sizes    map[string][]string // of each compacted ledger, by partition
-	ledgers  map[int64]bool      // the compacted ledgers that were seen
-}
-
-type witnessedLog struct {
-	*pulsar.Log
-	witness *pulsarWitness
-}
-
-func (l witnessedLog) Append(ctx context.Context, partition int, records []log.Record, check log.Check) (log.EventID, error) {
-	id, err := l.Log.Append(ctx, partition, records, check)
-	for _, record := range records {
-		if key := string(record.Key); err == nil && strings.HasPrefix(key, "receipt/") {
-			l.witness.receipts.Store(key, true)
-		}
-	}
-	return id, err
-}
-
-func startPulsarWitness(t *testing.T, c *pulsarCluster, topic string) *pulsarWitness {
-	ctx, cancel := context.WithCancel(t.Context())
-	var watching sync.WaitGroup
-	w := &pulsarWitness{
-		cluster: c, topic: topic, sizes: map[string][]string{}, ledgers: map[int64]bool{},
-		stop: func() { cancel(); watching.Wait() },
-	}
-	watching.Go(func() {
-		for ; ctx.Err() == nil; time.Sleep(time.Second) {
-			partitions, _ := c.storage(ctx, topic) // none while the broker is down
-			for name, p := range partitions {
-				if ledger := p.CompactedLedger; ledger.LedgerID >= 0 && !w.ledgers[ledger.LedgerID] {
-					w.ledgers[ledger.LedgerID] = true
-					w.sizes[name] = append(w.sizes[name], fmt.Sprintf("%s=%d", time.Now().Format(time.TimeOnly), ledger.Entries))
-				}
-			}
-		}
-	})
-	return w
-}
-
-func (w *pulsarWitness) testify(t *testing.T) {
-	t.Helper()
-	w.stop()
-	t.Logf("proxy: %+v; %d compactions seen; guard: %+v", w.cluster.proxy.Counts(), len(w.ledgers), w.cluster.Guarded())
-	if guardPulsar() && len(w.ledgers) > 0 && w.cluster.Guarded().Admitted == 0 {
-		t.Error("the compactor has got round its guard")
-	}
-	if !t.Failed() {
-		return
-	}
-	for _, name := range slices.Sorted(maps.Keys(w.sizes)) {
-		t.Logf("entries in the compacted ledger of %s: %v", name, w.sizes[name])
-	}
-	t.Logf("the broker's log: %s", w.cluster.keepLog())
-	found, err := w.cluster.stockKeys(t.Context(), w.topic, true)
-	if err != nil {
-		t.Logf("the stock reader did not finish: %v", err)
-		return
-	}
-	var all, lost int
-	for key := range w.receipts.Range {
-		if all++; !found[key.(string)] {
-			lost++
-		}
-	}
-	t.Logf("the stock reader lacks %d of %d keys that were acknowledged and never changed", lost, all)
 }
 
 // keepLog moves the broker's log to where it outlives the broker, and returns

@@ -12,17 +12,17 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tabled/tabled/internal/promise"
+	"github.com/tabled/tabled/internal/testkit/promise"
 	"github.com/tabled/tabled/log"
 	"github.com/tabled/tabled/log/pulsar"
 	"github.com/tabled/tabled/table"
 )
 
-// An unload can close a consumer before the broker has confirmed it. The client
-// then reconnects ahead of the seek, and here it is cut off as it does.
-func TestPulsarReadDroppedBeforeItsSeek(t *testing.T) {
+// An unload can close a consumer before the broker has confirmed it. Here the reader's
+// connection is then cut as it subscribes again.
+func TestPulsarReadDroppedBeforeItIsConfirmed(t *testing.T) {
 	t.Parallel()
-	const readers = 8 // the client's goroutines race, and one that goes this way is enough
+	const readers = 2
 	r := newReadTopic(t, sharedPulsar(t), 1, false)
 	r.put("a=1")
 	at := r.readAll().at

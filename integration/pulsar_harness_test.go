@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/tabled/tabled/integration/internal/broker"
-	"github.com/tabled/tabled/internal/logtest"
+	"github.com/tabled/tabled/internal/testkit/logtest"
 	"github.com/tabled/tabled/log"
 	"github.com/tabled/tabled/log/pulsar"
 )

@@ -251,7 +251,7 @@ func agreeOn[V any](codec table.Codec[V], value func(int) V) func(*testing.T, *b
 	}
 }
 
-func TestAgreesWithJavaTableViewP6(t *testing.T) {
+func TestAgreesWithJavaTableView(t *testing.T) {
 	p := sharedPulsar(t)
 	java := startJavaPeer(t, p)
 	namespace := "public/" + topicName(t)

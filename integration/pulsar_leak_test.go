@@ -3,7 +3,7 @@ package integration
 import (
 	"testing"
 
-	"github.com/tabled/tabled/internal/tabletest"
+	"github.com/tabled/tabled/internal/testkit/tabletest"
 )
 
 func TestPulsarCloseAtAnyMoment(t *testing.T) { tabletest.Leaks(t, pulsarHarness(sharedPulsar(t))) }

@@ -19,7 +19,7 @@ func TestPulsarOutage(t *testing.T) {
 	shortened.put("a=1", "b=1")
 	older := shortened.savedView()
 	var restore func() error
-	if !t.Run("O9ReadsGoOn", func(t *testing.T) {
+	if !t.Run("ReadsGoOn", func(t *testing.T) {
 		r := newReadTopic(t, p, 1, true)
 		testPulsarReadsGoOn(t, r, func() {
 			var err error
@@ -29,7 +29,7 @@ func TestPulsarOutage(t *testing.T) {
 	}) || restore == nil {
 		return
 	}
-	t.Run("O7RestoredFromABackup", func(t *testing.T) {
+	t.Run("RestoredFromABackup", func(t *testing.T) {
 		shortened.t, shortened.ctx = t, patientContext(t)
 		testPulsarRestored(shortened, older, restore)
 	})

@@ -7,6 +7,7 @@ import (
 	"crypto/x509"
 	"encoding/json"
 	"encoding/pem"
+	"fmt"
 	"io"
 	"net/http"
 	"os"
@@ -70,14 +71,15 @@ func TestPulsarReadOnAHarshBroker(t *testing.T) {
 	}})
 	t.Run("running", func(t *testing.T) {
 		for name, test := range map[string]func(*testing.T, *readTopic){
-			"P8ReconnectInAScan":   testReconnectInAScan,
-			"P11IdlePastExpiry":    testIdlePastExpiry,
-			"P20MarkerAtTheEnd":    testMarkerAtTheEnd,
+			"ReconnectInAScan":     testReconnectInAScan,
+			"IdlePastExpiry":       testIdlePastExpiry,
+			"MarkerAtTheEnd":       testMarkerAtTheEnd,
 			"LaggingReaderIsStale": testLaggingReader,
 			"KeepingUpIsNotStale":  testKeepingUp,
 			"ThrottledReader":      testThrottledReader,
 			"TrimmedAnchor":        testTrimmedAnchor,
 			"SkipOverLedgers":      testSkippedSubscription,
+			"LostStart":            testUncompactedTopicLosesItsStart,
 		} {
 			t.Run(name, func(t *testing.T) {
 				t.Parallel()
@@ -85,7 +87,7 @@ func TestPulsarReadOnAHarshBroker(t *testing.T) {
 			})
 		}
 	})
-	t.Run("P19BrokerStopsDuringTheStart", func(t *testing.T) {
+	t.Run("BrokerStopsDuringTheStart", func(t *testing.T) {
 		r := newReadTopic(t, p, 1, false)
 		r.fill("k", 130, 100, 1)
 		r.cfg.Timeout, r.cfg.Lazy = time.Second, true
@@ -180,8 +182,8 @@ func testMarkerAtTheEnd(t *testing.T, r *readTopic) {
 // trimLive has the broker trim every closed ledger, and drops no reader.
 func (r *readTopic) trimLive() {
 	r.t.Helper()
+	r.compact() // first, for until then nothing keeps what is not compacted
 	r.admin(http.MethodPost, "/retention", `{"retentionTimeInMinutes":0,"retentionSizeInMB":0}`)
-	r.compact()
 	path := broker.PulsarTopicPath(r.firstPartition())
 	r.await("closed ledgers to go", func() bool {
 		_, err := r.broker.Admin(r.ctx, http.MethodPost, path+"/trim", nil)
@@ -209,10 +211,12 @@ func testLaggingReader(_ *testing.T, r *readTopic) {
 
 func testKeepingUp(t *testing.T, r *readTopic) {
 	v := r.view("")
-	for _, each := range []int{1, 3000, 1} {
+	var want []string
+	for round, each := range []int{1, 3000, 1} {
 		r.put("a=1")
-		want := r.fill("k", 2, each, 1)
 		r.put("a")
+		// A value that lasts ends the ledger, and shows that the trim is no truncation.
+		want = append(want, r.fill(fmt.Sprint("k", round), 2, each, 1)...)
 		// The ledger is now full, so the trim leaves nothing, not even the anchor.
 		// Twice, since the first time it may not yet have renewed the broker's permits.
 		for range 2 {
@@ -225,7 +229,7 @@ func testKeepingUp(t *testing.T, r *readTopic) {
 		}
 	}
 	r.must(v.WaitFor(r.ctx, r.put("last=1")))
-	if s := v.Status(); s.Rebuilds != 0 || s.Rows != 6001 {
-		t.Errorf("the view has %d rows after %d rebuilds, want 6001 after none", s.Rows, s.Rebuilds)
+	if s := v.Status(); s.Rebuilds != 0 || s.Rows != 6005 {
+		t.Errorf("the view has %d rows after %d rebuilds, want 6005 after none", s.Rows, s.Rebuilds)
 	}
 }

@@ -18,10 +18,9 @@ import (
 
 // consumerStats is what the broker tells of one of tabled's subscriptions.
 type consumerStats struct {
-	subscription       string
-	AvailablePermits   int
-	MsgOutCounter      int
-	LastAckedTimestamp int64
+	subscription     string
+	AvailablePermits int
+	MsgOutCounter    int
 }
 
 // consumers returns the subscriptions that are open on partition 0.
@@ -60,8 +59,11 @@ func (g *reading) elsewhere() *reading {
 		n, width := binary.Varint(rest)
 		numbers, rest = append(numbers, n), rest[width:]
 	}
-	if numbers[len(numbers)-1] ^= 2; numbers[1] == 0 {
+	if sealed := numbers[1] == 0; sealed {
 		numbers[5]++
+		numbers[7] ^= 2
+	} else {
+		numbers[4] ^= 2
 	}
 	data = data[:1]
 	for _, n := range numbers {
@@ -81,7 +83,6 @@ func TestPulsarReadRefusesAnotherClustersCheckpoint(t *testing.T) {
 		r.wantError(r.readOn(partway, func() error { return io.EOF }), io.EOF, "")
 		r.wantError(r.readOn(partway.elsewhere(), nil), log.ErrStale, "another cluster")
 		r.wantError(r.readOn(r.readAll().elsewhere(), nil), log.ErrStale, "another cluster")
-		// This breaks the seal, and the reader goes on by the raw log.
 		r.put("a")
 		r.compact()
 		r.must(r.readOn(partway, nil))
@@ -96,7 +97,6 @@ func TestPulsarReadRefusesAnotherClustersCheckpoint(t *testing.T) {
 
 // testTrimmedAnchor needs ledgers of four entries.
 func testTrimmedAnchor(_ *testing.T, r *readTopic) {
-	r.Log = r.open(r.full)
 	want := r.fill("k", 4, 1, 1)
 	g := r.readAll()
 	r.trimLive()
@@ -126,9 +126,6 @@ func testThrottledReader(t *testing.T, r *readTopic) {
 	})
 	want = append(want, r.fill("z", 2, 1, 1)...)
 	r.put("a")
-	written := time.Now().UnixMilli()
-	// A reader acknowledges just before it asks for the last message.
-	r.await("the reader to learn of the delete", func() bool { return r.tailing().LastAckedTimestamp > written })
 	r.trimLive()
 	r.wantRows(v, want...)
 }

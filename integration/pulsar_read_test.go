@@ -105,6 +105,12 @@ func (r *readTopic) fill(prefix string, entries, each, valueBytes int) []string 
 	return all
 }
 
+// compactAndVerify is tabled's compaction, and compact the broker's alone.
+func (r *readTopic) compactAndVerify() {
+	r.t.Helper()
+	r.must(r.open(r.full).Compact(r.ctx))
+}
+
 func (r *readTopic) compact() { r.t.Helper(); r.must(r.broker.Compact(r.ctx, r.cfg.Topic)) }
 func (r *readTopic) trim()    { r.t.Helper(); r.must(r.broker.Trim(r.ctx, r.cfg.Topic)) }
 func (r *readTopic) unload()  { r.t.Helper(); r.must(r.broker.Unload(r.ctx, r.cfg.Topic)) }
@@ -273,7 +279,7 @@ func (h *heldLog) Read(ctx context.Context, from log.Position, partitions []int,
 	})
 }
 
-func TestPulsarReadP1DeleteThatCompactionOvertook(t *testing.T) {
+func TestPulsarReadDeleteThatCompactionOvertook(t *testing.T) {
 	withAndWithoutAdmin(t, func(t *testing.T, r *readTopic) {
 		r.put("a=1", "b=1", "d=1", "e=1", "f=1")
 		held, dir := &heldLog{Log: r.Log}, t.TempDir()
@@ -317,7 +323,7 @@ func TestPulsarReadP1DeleteThatCompactionOvertook(t *testing.T) {
 	})
 }
 
-func TestPulsarReadP2EndThatCompactionRemoved(t *testing.T) {
+func TestPulsarReadEndThatCompactionRemoved(t *testing.T) {
 	withAndWithoutAdmin(t, func(_ *testing.T, r *readTopic) {
 		r.put("a=1")
 		r.put("b=1")
@@ -332,7 +338,7 @@ func TestPulsarReadP2EndThatCompactionRemoved(t *testing.T) {
 	})
 }
 
-func TestPulsarReadP3AllKeysDeleted(t *testing.T) {
+func TestPulsarReadAllKeysDeleted(t *testing.T) {
 	withAndWithoutAdmin(t, func(_ *testing.T, r *readTopic) {
 		for _, shrink := range []func(){r.compact, r.trim} {
 			r.put("a=1", "b=1", "c=1")
@@ -347,8 +353,8 @@ func TestPulsarReadP3AllKeysDeleted(t *testing.T) {
 	})
 }
 
-// Also P15 and P17: a null or empty value deletes, stops nothing, and may be last.
-func TestPulsarReadP6P15P17ForeignDeletes(t *testing.T) {
+// A null or empty value deletes, stops nothing, and may be last.
+func TestPulsarReadForeignDeletes(t *testing.T) {
 	withAndWithoutAdmin(t, func(_ *testing.T, r *readTopic) {
 		live := r.view("")
 		var want []string
@@ -370,12 +376,13 @@ func TestPulsarReadP6P15P17ForeignDeletes(t *testing.T) {
 			}
 		}
 		r.wantRows(r.view(""), want...)
-		r.compact()
+		r.compactAndVerify()
+		r.trim()
 		r.wantTexts("the compacted log", r.readAll().texts, want)
 	})
 }
 
-func TestPulsarReadP9TrimmedTopicRestartsWarm(t *testing.T) {
+func TestPulsarReadTrimmedTopicRestartsWarm(t *testing.T) {
 	withAndWithoutAdmin(t, func(t *testing.T, r *readTopic) {
 		want, dir := r.fill("k", 5, 2, 1), t.TempDir()
 		r.must(r.view(dir).Close())
@@ -404,16 +411,19 @@ func TestPulsarReadP9TrimmedTopicRestartsWarm(t *testing.T) {
 	})
 }
 
-func TestPulsarReadP10CompactsWithNoSubscriber(t *testing.T) {
+func TestPulsarReadCompactsWithNoSubscriber(t *testing.T) {
 	t.Parallel()
 	r := newReadTopic(t, sharedPulsar(t), 1, true)
 	r.admin(http.MethodPost, "/compactionThreshold", "1")
 	r.put("k=1")
 	r.put("k=2")
-	r.await("a replay of one record", func() bool { return slices.Equal(r.readAll().texts, []string{"k=2"}) })
+	r.await("the broker to compact", func() bool {
+		return !strings.Contains(string(r.admin(http.MethodGet, "-partition-0/compaction", "")), "NOT_RUN")
+	})
+	r.wantTexts("a read, which does not trust that", r.readAll().texts, []string{"k=1", "k=2"})
 }
 
-func TestPulsarReadP18EmptyPartitions(t *testing.T) {
+func TestPulsarReadEmptyPartitions(t *testing.T) {
 	t.Parallel()
 	r := newReadTopic(t, sharedPulsar(t), 4, false)
 	v := r.view("")
@@ -423,30 +433,41 @@ func TestPulsarReadP18EmptyPartitions(t *testing.T) {
 	r.wantRows(r.view(""), "a=1")
 }
 
-func TestPulsarReadCompactionShortensTheStart(t *testing.T) {
+func TestPulsarReadOnlyAVerifiedLedgerShortensTheStart(t *testing.T) {
 	withAndWithoutAdmin(t, func(_ *testing.T, r *readTopic) {
 		r.put("old=1")
-		var latest []string
+		var all, latest []string
 		for range 5 {
 			latest = r.fill("k", 4, 10, 1)
+			all = append(all, latest...)
 		}
 		r.compact()
-		r.put("k000000", "new=1")
+		r.wantTexts("the start", r.readAll().texts, slices.Concat([]string{"old=1"}, all))
+		r.compactAndVerify()
+		if r.put("k000000", "new=1"); r.cfg.AdminURL == "" {
+			latest = all
+		}
 		r.wantTexts("the start", r.readAll().texts, slices.Concat([]string{"old=1"}, latest, []string{"k000000", "new=1"}))
 	})
 }
 
 func TestPulsarReadSlowLoadMissesNoDelete(t *testing.T) {
 	withAndWithoutAdmin(t, func(_ *testing.T, r *readTopic) {
-		// More entries than the broker sends ahead, so the scan is overtaken.
-		want := r.fill("k", 130, 100, 1)
+		want := r.fill("k", 30, 100, 1)
 		r.put("gone=1")
 		r.put("gone")
-		r.compact()
+		r.compactAndVerify()
 		r.put("k000000")
+		// A reader is sent one entry until it asks for the next, so the load is overtaken.
 		g := new(reading)
-		r.must(r.readAround(g, func() { r.put("k000001"); r.put("last=1"); r.compact() }))
-		r.wantTexts("the fold", g.rows(), append(want[2:], "last=1"))
+		err := r.readAround(g, func() { r.put("k000001", "k002000"); r.put("last=1"); r.compact() })
+		if r.cfg.AdminURL != "" {
+			r.wantError(err, log.ErrStale, "verified")
+			g = r.readAll()
+		} else {
+			r.must(err)
+		}
+		r.wantTexts("the fold", g.rows(), slices.Concat(want[2:2000], want[2001:], []string{"last=1"}))
 
 		r.wantError(r.readAround(new(reading), func() { r.put("k000002"); r.trim() }), log.ErrStale, "trimmed")
 		// This load starts on an empty raw log.
@@ -514,27 +535,22 @@ func TestPulsarReadUnloadsLoseAndRepeatNothing(t *testing.T) {
 func TestPulsarReadLargeValuesBeyondTheQueue(t *testing.T) {
 	t.Parallel()
 	r := newReadTopic(t, sharedPulsar(t), 1, true)
-	r.cfg.Compression = pulsar.Zstd
-	r.Log = r.open(r.cfg)
-	want := r.fill("k", 20, 1, 4<<20)
+	want := r.fill("a", 2, 1000, 1) // by which the reader gives the broker many permits
+	entries := 0
 	g := new(reading)
-	r.must(r.readAround(g, func() {
-		r.await("the overrun subscription to go", func() bool { return len(r.consumers()) == 0 })
-	}))
-	r.wantTexts("the reader", g.texts, want)
-
-	overrun := false
 	err := r.Read(r.ctx, log.Position{}, nil, func(b *log.Batch) error {
-		if !overrun {
-			r.await("the overrun subscription to go", func() bool { return len(r.consumers()) == 0 })
-			overrun = true
+		for _, record := range b.Records {
+			g.texts = append(g.texts, string(record.Key)+"="+string(record.Value))
 		}
-		if b.Exact && slices.ContainsFunc(r.consumers(), func(c consumerStats) bool { return c.AvailablePermits > 1024 }) {
+		if entries++; entries == 2 {
+			want = append(want, r.fill("k", 20, 1, 4<<20)...)
+			r.await("the broker to send them all", func() bool { return r.tailing().MsgOutCounter >= len(want) })
+		}
+		if entries > 2 && len(g.texts) >= len(want) {
 			return errCurrent
 		}
 		return nil
 	})
-	if !errors.Is(err, errCurrent) {
-		t.Errorf("the window did not grow back: %v", err)
-	}
+	r.wantError(err, errCurrent, "")
+	r.wantTexts("the reader", g.texts, want)
 }

@@ -91,7 +91,7 @@ func (r *readTopic) recreate() {
 	r.must(pulsar.Create(r.ctx, r.full, log.CreateOptions{}))
 }
 
-func TestPulsarViewK13RecreatedTopic(t *testing.T) {
+func TestPulsarViewRecreatedTopic(t *testing.T) {
 	withAndWithoutAdmin(t, func(_ *testing.T, r *readTopic) {
 		r.put("a=1", "b=1", "c=1")
 		first, second, live := r.savedView(), r.savedView(), r.listenedView(r.Log, table.Options{})
@@ -105,7 +105,7 @@ func TestPulsarViewK13RecreatedTopic(t *testing.T) {
 	})
 }
 
-func TestPulsarViewO7LogStartPastThePosition(t *testing.T) {
+func TestPulsarViewLogStartPastThePosition(t *testing.T) {
 	withAndWithoutAdmin(t, func(_ *testing.T, r *readTopic) {
 		r.put("a=1", "b=1")
 		first, second := r.savedView(), r.savedView()
@@ -122,7 +122,7 @@ func TestPulsarViewO7LogStartPastThePosition(t *testing.T) {
 }
 
 // The end that the load set out for is gone, and never comes back.
-func TestPulsarViewO7LogShrinksDuringTheLoad(t *testing.T) {
+func TestPulsarViewLogShrinksDuringTheLoad(t *testing.T) {
 	withAndWithoutAdmin(t, func(_ *testing.T, r *readTopic) {
 		r.fill("k", 130, 100, 1) // the broker sends at most 100 entries ahead
 		caught, held := make(chan struct{}), make(chan struct{})
@@ -144,7 +144,7 @@ func TestPulsarViewO7LogShrinksDuringTheLoad(t *testing.T) {
 	})
 }
 
-func TestPulsarViewO12KeysAgeOut(t *testing.T) {
+func TestPulsarViewKeysAgeOut(t *testing.T) {
 	t.Parallel()
 	polling := table.Options{PartitionRefresh: 100 * time.Millisecond}
 	t.Run("a TTL is set under a view", func(t *testing.T) {
@@ -155,6 +155,7 @@ func TestPulsarViewO12KeysAgeOut(t *testing.T) {
 			t.Fatalf("a sound topic has the warnings %v", v.Status().Warnings)
 		}
 		r.admin(http.MethodPost, "/messageTTL?messageTTL=3600", "")
+		r.admin(http.MethodPost, "/retention", `{"retentionTimeInMinutes":60,"retentionSizeInMB":-1}`)
 		r.await("the view to flag the TTL", v.warnsOfExpiry)
 	})
 	t.Run("the broker's defaults drop a key", func(t *testing.T) {
@@ -169,6 +170,9 @@ func TestPulsarViewO12KeysAgeOut(t *testing.T) {
 			return len(r.readAll().texts) == 0
 		})
 		for _, opts := range []table.Options{{}, saved} {
+			_, err := table.Open(r.ctx, r.Log, table.String(), opts)
+			r.wantError(err, table.ErrPartial, "--allow-partial")
+			opts.AllowPartial = true
 			if v := r.listenedView(r.Log, opts).holds(); !v.warnsOfExpiry() {
 				t.Errorf("the view has the warnings %v", v.Status().Warnings)
 			}

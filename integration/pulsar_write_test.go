@@ -246,7 +246,14 @@ func TestPulsarWarnings(t *testing.T) {
 		}
 	}
 	created.admin(http.MethodPost, "/messageTTL?messageTTL=3600", "")
-	created.await("a warning of the TTL", func() bool { return slices.Equal(created.warnings(), []log.WarningCode{log.WarnKeysExpire}) })
+	created.admin(http.MethodPost, "/compactionThreshold", "1000000")
+	if got := created.warnings(); got != nil {
+		t.Errorf("a table that keeps its raw log has the warnings %v", got)
+	}
+	created.admin(http.MethodPost, "/retention", `{"retentionTimeInMinutes":-1,"retentionSizeInMB":64}`)
+	created.await("warnings of the retention and the TTL", func() bool {
+		return slices.Equal(created.warnings(), []log.WarningCode{log.WarnRawLogTrimmed, log.WarnKeysExpire})
+	})
 
 	want := []log.WarningCode{log.WarnNotCompacted, log.WarnKeysExpire, log.WarnNoRetention}
 	if got := newPlainTopic(t).warnings(); !slices.Equal(got, want) {
@@ -377,10 +384,10 @@ func TestPulsarCompactCoversAllThatIsWritten(t *testing.T) {
 		for round := range 3 {
 			w.check(w.try(last, "a=old", "b=1"))
 			w.check(w.try(last, "b", fmt.Sprint("a=", round)))
-			// One of the two meets a run that is under way.
+			// Two calls on one Log take turns, and another Log's meets a run that is under way.
 			var both sync.WaitGroup
-			var errs [2]error
-			for i := range errs {
+			var errs [3]error
+			for i, w := range []writtenTopic{w, w, w.open(nil)} {
 				both.Go(func() { errs[i] = w.Compact(t.Context()) })
 			}
 			both.Wait()
@@ -393,7 +400,7 @@ func TestPulsarCompactCoversAllThatIsWritten(t *testing.T) {
 	}
 }
 
-func TestPulsarCompactsByItselfP10(t *testing.T) {
+func TestPulsarCompactsByItself(t *testing.T) {
 	w := nameWrittenTopic(t)
 	w.cfg.CompactionThreshold = 1
 	w.check(pulsar.Create(t.Context(), w.cfg, log.CreateOptions{}))

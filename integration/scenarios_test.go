@@ -13,7 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/tabled/tabled/integration/internal/broker"
-	"github.com/tabled/tabled/internal/tabletest"
+	"github.com/tabled/tabled/internal/testkit/tabletest"
 	"github.com/tabled/tabled/log"
 )
 

@@ -40,6 +40,13 @@ type Info struct {
 	// knows its last offset. [Log.End] then gives the zero offset for it, and only
 	// [Batch.AsOf] tells that a reader holds a given write.
 	ForgetsEnd bool
+	// Uncompacted reports that the log is not compacted, or is not known to be.
+	// What such a log drops from its start is history that a table needs. What a
+	// compacted one drops leaves the table too.
+	Uncompacted bool
+	// Start is where the partitions now start, if the log may drop its oldest
+	// records. Otherwise it is the zero Position.
+	Start Position
 	// Warnings are the settings of the log that endanger a table.
 	Warnings []Warning
 }
@@ -64,12 +71,23 @@ const (
 	// WarnNoRetention means that compacted history is dropped at once, so that a
 	// view which is stopped or behind at that moment has to rebuild.
 	WarnNoRetention WarningCode = "no-retention"
+	// WarnRawLogTrimmed means that the log drops what it has compacted, although its
+	// compactor can lose rows.
+	WarnRawLogTrimmed WarningCode = "raw-log-trimmed"
+	// WarnUnverified means that some of a view's rows rest on such a compactor's output.
+	WarnUnverified WarningCode = "unverified"
 	// WarnSettingsUnknown means that the log's settings could not be read, so
 	// defaults are assumed.
 	WarnSettingsUnknown WarningCode = "settings-unknown"
+	// WarnMayCreate means that the broker may create a topic when asked about it, so that
+	// a mistyped name gives an empty table.
+	WarnMayCreate WarningCode = "may-create"
 	// WarnRoutingUnknown means that a view of some partitions cannot tell which
-	// partition a key is in, so a key that it lacks may be in another.
+	// partition a key is in, so a read of a key that it lacks fails.
 	WarnRoutingUnknown WarningCode = "routing-unknown"
+	// WarnPartial means that a view was allowed to load a log that had lost its
+	// start, and so lacks the rows that were last written there.
+	WarnPartial WarningCode = "partial"
 	// WarnMissedDeletes means that a view's mapping reads keys by their headers, and
 	// has met a tombstone without them, so a deleted row may still show.
 	WarnMissedDeletes WarningCode = "missed-deletes"

@@ -24,7 +24,8 @@ type Log interface {
 	Info(ctx context.Context) (Info, error)
 
 	// Route returns the partition, below partitions, that this system's Java
-	// client would choose for key.
+	// client would choose for key. Other clients choose otherwise, so writers
+	// learn a log's [Partitioner] from its keys.
 	Route(key string, partitions int) int
 
 	// End returns a position past every write that was acknowledged before
@@ -75,6 +76,31 @@ type Compactor interface {
 	Compact(ctx context.Context) error
 }
 
+// Maintainer is a [Log] that knows when it needs compacting. A daemon asks it from
+// time to time.
+type Maintainer interface {
+	// CompactDue compacts the partitions that need it, if any.
+	CompactDue(ctx context.Context) error
+}
+
+// Keeper is a [Log] whose compactor cannot be trusted with the only copy of a row.
+type Keeper interface {
+	// KeepRawLog makes the log keep every record from now on.
+	KeepRawLog(ctx context.Context) error
+}
+
+// Sampler is a [Log] that can show some of its records without reading them all.
+// Writers learn its [Partitioner] from them. Any other log is read whole for that.
+type Sampler interface {
+	// Sample calls fn with records that lie between two positions: all of them if
+	// they are few, and otherwise some from all along each partition, the newest
+	// among them. It may add records outside the positions, and uncommitted ones.
+	//
+	// Calls of fn are in offset order in a partition, and concurrent across them.
+	// fn borrows the records.
+	Sample(ctx context.Context, from, to Position, fn func(partition int, records []Record)) error
+}
+
 // Transactor is a [Log] whose conditional appends are off unless asked for,
 // since other consumers may show the batches that a check rejected.
 type Transactor interface {
@@ -113,6 +139,15 @@ type Batch struct {
 	// Next, or the start of the read, and this batch's Next, because compaction or
 	// retention removed them. A backend that cannot tell sets it where they may be.
 	Compacted bool
+	// Start is the partition's start as last seen. The log has dropped every
+	// record before it, superseded or not.
+	Start Offset
+	// Trimmed reports that Start has moved since the previous batch or, in the
+	// first batch of a read, that it may have since the read's position.
+	Trimmed bool
+	// Unverified reports that the reader has been given records that only a compactor's
+	// output still had, and that nobody has compared that with the log.
+	Unverified bool
 	// End is the partition's end as last seen. It serves progress and lag.
 	End Offset
 	// AsOf, unless zero, is a time on this process's clock: with this batch

@@ -7,7 +7,8 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/tabled/tabled/internal/seed"
+	"github.com/tabled/tabled/internal/engine/params"
+	"github.com/tabled/tabled/internal/logio/backoff"
 	"github.com/tabled/tabled/log"
 	"github.com/tabled/tabled/table"
 )
@@ -82,12 +83,12 @@ func (s *Store) commit(ctx context.Context, writes ...*write) []Commit {
 	for i, w := range writes {
 		commits[i] = Commit{
 			Scope: w.scope, Component: w.component, Op: w.op, Values: w.values, Patch: w.patch,
-			Params: seed.Into(ctx, new(table.Params)), Outcome: table.Pending, Version: Unset,
+			Params: params.Into(ctx, new(table.Params)), Outcome: table.Pending, Version: Unset,
 		}
 	}
 	err := s.beforeCommit(ctx, commits)
 	if err == nil {
-		err = foresee(ctx, writes[1:])
+		err = checkVersions(ctx, writes[1:])
 	}
 	for i, w := range writes {
 		c := &commits[i]
@@ -122,9 +123,9 @@ func (s *Store) beforeCommit(ctx context.Context, commits []Commit) error {
 	return nil
 }
 
-// foresee finds the conflicts that writes have already, before an earlier write
+// checkVersions finds the conflicts that writes have already, before an earlier write
 // of their commit is stored in vain.
-func foresee(ctx context.Context, writes []*write) error {
+func checkVersions(ctx context.Context, writes []*write) error {
 	for _, w := range writes {
 		version, err := w.backend.version(ctx, w.component)
 		if err == nil {
@@ -144,16 +145,14 @@ func lostRace(err error) bool {
 
 // retry calls attempt until it no longer asks for another, or ctx ends.
 func retry(ctx context.Context, attempt func() (r receipt, again bool, err error)) (receipt, error) {
-	const maxBackoff = 100 * time.Millisecond
-	for backoff := time.Millisecond; ; backoff = min(2*backoff, maxBackoff) {
+	delay := backoff.Backoff{Min: time.Millisecond, Max: 100 * time.Millisecond}
+	for {
 		r, again, err := attempt()
 		if !again {
 			return r, err
 		}
-		select {
-		case <-time.After(rand.N(backoff)):
-		case <-ctx.Done():
-			return receipt{}, fmt.Errorf("other writers kept coming first: %w", context.Cause(ctx))
+		if err := backoff.Sleep(ctx, rand.N(delay.Next())); err != nil {
+			return receipt{}, fmt.Errorf("other writers kept coming first: %w", err)
 		}
 	}
 }

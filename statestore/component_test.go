@@ -88,7 +88,7 @@ func TestCallersOwnTheirMaps(t *testing.T) {
 
 // Each racer has a store of its own, as a process would, and all start on a log
 // that is still empty.
-func TestO16RacersFromUnset(t *testing.T) {
+func TestRacersFromUnset(t *testing.T) {
 	eachBackend(t, func(t *testing.T, cfg statestore.Config) {
 		const n, rounds = 4, 10
 		var stores [n]*statestore.Store

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"hash/maphash"
 
+	"github.com/tabled/tabled/internal/logio"
+
 	"github.com/tabled/tabled/log"
 	"github.com/tabled/tabled/table"
 )
@@ -25,8 +27,9 @@ type logBackend struct {
 }
 
 func openLog(ctx context.Context, lg log.Log, dir string, maxBytes int) (*logBackend, error) {
-	if t, ok := lg.(log.Transactor); ok {
-		lg = t.Transactional()
+	lg, err := logio.Transactional(ctx, lg)
+	if err != nil {
+		return nil, err
 	}
 	info, err := lg.Info(ctx)
 	if err != nil {
@@ -37,7 +40,10 @@ func openLog(ctx context.Context, lg log.Log, dir string, maxBytes int) (*logBac
 		return nil, err
 	}
 	b := &logBackend{log: &routedLog{Log: lg}, info: info, view: view, maxBytes: maxBytes, seed: maphash.MakeSeed()}
-	b.writer = table.NewWriter(b.log, table.String(), table.WriterOptions{AfterCommit: []func(context.Context, table.Commit){fillReceipt}})
+	b.writer = table.NewWriter(b.log, table.String(), table.WriterOptions{
+		Partitioner: log.Partitioner{Name: "component", Partition: b.log.Route},
+		AfterCommit: []func(context.Context, table.Commit){fillReceipt},
+	})
 	for i := range b.turns {
 		b.turns[i] = make(chan struct{}, 1)
 	}

@@ -5,6 +5,8 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"fmt"
+	"reflect"
+	"time"
 )
 
 // Codec converts between values and their bytes in the log. It must be safe for
@@ -30,7 +32,8 @@ func Int32() Codec[int32] { return intCodec[int32]{4} }
 // LongSerializer and Pulsar's Schema.INT64.
 func Int64() Codec[int64] { return intCodec[int64]{8} }
 
-// JSON returns the codec of package encoding/json.
+// JSON returns the codec of package encoding/json. If V has no pointer, slice, map or
+// interface in it, a view decodes a row that is read often only once.
 func JSON[V any]() Codec[V] { return jsonCodec[V]{} }
 
 // shortcut returns what decodes a stored string without a copy of it being made
@@ -40,6 +43,31 @@ func shortcut[V any](codec Codec[V]) func(string) V {
 		return c.fromString
 	}
 	return nil
+}
+
+// sharesValues reports whether a codec's values are worth keeping, and a caller who
+// changes a copy of one changes no other.
+func sharesValues[V any](codec Codec[V]) bool {
+	_, isJSON := codec.(jsonCodec[V])
+	return isJSON && isCopiedWhole(reflect.TypeFor[V]())
+}
+
+func isCopiedWhole(t reflect.Type) bool {
+	switch t.Kind() {
+	case reflect.Array:
+		return isCopiedWhole(t.Elem())
+	case reflect.Struct:
+		for field := range t.Fields() {
+			if !isCopiedWhole(field.Type) {
+				return t == reflect.TypeFor[time.Time]() // whose location never changes
+			}
+		}
+		return true
+	case reflect.Pointer, reflect.Slice, reflect.Map, reflect.Interface, reflect.Chan, reflect.Func, reflect.UnsafePointer:
+		return false
+	default:
+		return true
+	}
 }
 
 type bytesCodec struct{}

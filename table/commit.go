@@ -1,14 +1,16 @@
 package table
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
 	"sync"
 
-	"github.com/tabled/tabled/internal/seed"
+	"github.com/tabled/tabled/internal/engine/write"
+
+	"github.com/tabled/tabled/internal/engine/params"
 	"github.com/tabled/tabled/log"
 )
 
@@ -64,8 +66,8 @@ type Params struct {
 
 // WithParams returns a context that seeds the parameters of each commit made
 // under it. They replace any that ctx has.
-func WithParams(ctx context.Context, params map[string]string) context.Context {
-	return seed.With(ctx, params)
+func WithParams(ctx context.Context, values map[string]string) context.Context {
+	return params.With(ctx, values)
 }
 
 // Get returns a parameter, and whether it is set.
@@ -97,35 +99,56 @@ func (p *Params) All() map[string]string {
 	return maps.Clone(p.values)
 }
 
-// newCommits makes a commit of each partition's records, in partition order.
-func (w *Writer[V]) newCommits(ctx context.Context, batches map[int][]log.Record) []Commit {
-	commits := make([]Commit, 0, len(batches))
-	for _, partition := range slices.Sorted(maps.Keys(batches)) {
-		commits = append(commits, Commit{Partition: partition, Records: batches[partition], Params: seed.Into(ctx, new(Params)), Outcome: Pending})
-	}
-	return commits
+// commitListeners are those of [WriterOptions].
+type commitListeners struct {
+	before []func(context.Context, Commit) error
+	after  []func(context.Context, Commit)
 }
 
-// commit runs the listeners around store, which settles each commit. A veto of
-// one commit fails them all, and store is then not called.
-func (w *Writer[V]) commit(ctx context.Context, commits []Commit, store func()) {
-	if veto := w.beforeCommit(ctx, commits); veto != nil {
-		for i := range commits {
-			commits[i].settle(veto)
-		}
-	} else {
-		store()
+// forEngine returns nil if there are none. With catch, a panic fails the batch, for
+// where no caller could recover from it.
+func (l commitListeners) forEngine(catch bool) write.Listeners {
+	if len(l.before)+len(l.after) == 0 {
+		return nil
 	}
-	for _, c := range commits {
-		for _, listener := range w.opts.AfterCommit {
-			listener(ctx, c)
+	return func(ctx context.Context, batches []write.Batch, store func()) {
+		commits := make([]Commit, len(batches))
+		for i, b := range batches {
+			commits[i] = Commit{Partition: b.Partition, Records: b.Records, Params: params.Into(ctx, new(Params)), Outcome: Pending}
+		}
+		if catch {
+			defer func() {
+				if cause, b := recover(), &batches[0]; cause != nil && commits[0].Outcome == Pending {
+					b.Err = &VetoError{fmt.Errorf("it panicked: %v", cause)}
+				} else if cause != nil {
+					b.Err = errors.Join(b.Err, fmt.Errorf("%w: a listener panicked after a commit: %v", log.ErrUnknownOutcome, cause))
+				}
+			}()
+		}
+		veto := l.callBefore(ctx, commits)
+		if veto == nil {
+			store()
+		}
+		for i := range batches {
+			b, c := &batches[i], &commits[i]
+			b.Err = cmp.Or(veto, b.Err)
+			c.Outcome, c.Err, c.ID, c.Position = OutcomeOf(b.Err), b.Err, b.ID, b.Position
+		}
+		if endTurn, ok := ctx.Value(endTurnKey{}).(func()); ok {
+			endTurn()
+		}
+		for _, c := range commits {
+			for _, listener := range l.after {
+				listener(ctx, c)
+			}
 		}
 	}
 }
 
-func (w *Writer[V]) beforeCommit(ctx context.Context, commits []Commit) error {
+// callBefore returns the first veto, which fails every commit.
+func (l commitListeners) callBefore(ctx context.Context, commits []Commit) error {
 	for _, c := range commits {
-		for _, listener := range w.opts.BeforeCommit {
+		for _, listener := range l.before {
 			if err := listener(ctx, c); err != nil {
 				return &VetoError{err}
 			}
@@ -133,5 +156,3 @@ func (w *Writer[V]) beforeCommit(ctx context.Context, commits []Commit) error {
 	}
 	return nil
 }
-
-func (c *Commit) settle(err error) { c.Outcome, c.Err = OutcomeOf(err), err }

@@ -2,8 +2,9 @@ package table
 
 import (
 	"fmt"
+	"time"
 
-	"github.com/tabled/tabled/internal/cell"
+	"github.com/tabled/tabled/internal/engine/cell"
 	"github.com/tabled/tabled/log"
 )
 
@@ -48,8 +49,8 @@ func (c *Condition) UnmarshalText(text []byte) error {
 	return nil
 }
 
-func conditionOf(c cell.Cell) Condition {
-	if !c.Live() {
+func conditionOf(c cell.Cell, now func() time.Time) Condition {
+	if !c.Live() || c.OverdueAt(now) {
 		return IfAbsent()
 	}
 	return IfVersion(c.ID())

@@ -9,19 +9,21 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tabled/tabled/internal/cell"
-	"github.com/tabled/tabled/internal/store"
+	"github.com/tabled/tabled/internal/engine/write"
+	"github.com/tabled/tabled/internal/logio/backoff"
+
+	"github.com/tabled/tabled/internal/engine/cell"
 	"github.com/tabled/tabled/log"
 )
 
 // PutIf is [Writer.Put] under a condition; see [Writer.PatchIf].
-func (w *Writer[V]) PutIf(ctx context.Context, view *View[V], key string, value V, condition Condition) (log.Position, error) {
-	return w.PatchIf(ctx, view, Patch[V]{Set: map[string]V{key: value}}, map[string]Condition{key: condition})
+func (w *Writer[V]) PutIf(ctx context.Context, view *View[V], key string, value V, condition Condition, options ...WriteOption) (log.Position, error) {
+	return w.PatchIf(ctx, view, Patch[V]{Set: map[string]V{key: value}}, map[string]Condition{key: condition}, options...)
 }
 
 // DeleteIf is [Writer.Delete] under a condition; see [Writer.PatchIf].
-func (w *Writer[V]) DeleteIf(ctx context.Context, view *View[V], key string, condition Condition) (log.Position, error) {
-	return w.PatchIf(ctx, view, Patch[V]{Delete: []string{key}}, map[string]Condition{key: condition})
+func (w *Writer[V]) DeleteIf(ctx context.Context, view *View[V], key string, condition Condition, options ...WriteOption) (log.Position, error) {
+	return w.PatchIf(ctx, view, Patch[V]{Delete: []string{key}}, map[string]Condition{key: condition}, options...)
 }
 
 // PatchIf stores a patch, atomically, only if every condition holds on the log
@@ -29,14 +31,14 @@ func (w *Writer[V]) DeleteIf(ctx context.Context, view *View[V], key string, con
 // the writer's log, and is where the conditions are checked.
 //
 // Conditions may name keys that the patch does not write, and need not name all
-// that it does. All the keys must lie in one partition.
+// that it does. All the keys must lie in one partition. An overdue row counts as absent.
 //
 // A condition that fails gives a [*ConflictError]. A write that could never
 // succeed gives [log.ErrRefused]: the log takes no conditions, the keys span
 // partitions, one has two sources, or the view has a mapping or is a subset that
 // may not hold them. Only after [log.ErrUnknownOutcome] may the patch have been
 // stored.
-func (w *Writer[V]) PatchIf(ctx context.Context, view *View[V], patch Patch[V], conditions map[string]Condition) (log.Position, error) {
+func (w *Writer[V]) PatchIf(ctx context.Context, view *View[V], patch Patch[V], conditions map[string]Condition, options ...WriteOption) (log.Position, error) {
 	records, err := w.records(patch)
 	if err != nil {
 		return log.Position{}, err
@@ -46,13 +48,19 @@ func (w *Writer[V]) PatchIf(ctx context.Context, view *View[V], patch Patch[V], 
 		keys = append(keys, string(r.Key))
 	}
 	if len(keys) == 0 {
-		return w.write(ctx, nil)
+		return w.Patch(ctx, patch, options...)
 	}
-	g, err := w.newGuard(ctx, view, keys)
+	o, err := parseOptions[V](options, len(records))
 	if err != nil {
 		return log.Position{}, err
 	}
-	return w.writeIf(ctx, g, records, conditions)
+	c, err := w.begin(ctx, view, keys)
+	if err != nil {
+		return log.Position{}, err
+	}
+	o.addTo(records, nil)
+	result, err := c.Write(ctx, records, o.expires(), checkOf(conditions, view.engine.Now))
+	return finishWrite(&o, firstKey(records), patch.Set[firstKey(records)], result, err)
 }
 
 // Update changes a key by a function of its value, and tries again until no
@@ -60,169 +68,98 @@ func (w *Writer[V]) PatchIf(ctx context.Context, view *View[V], patch Patch[V], 
 // several times. It gets whether the key exists, and returns the new value and
 // whether the key should exist; its error ends the update.
 //
+// The row keeps its headers and its deadline, but for those that the options replace.
+// [Returning] gives the value and the version that were written. The updates of one key
+// in a process take turns, unless the writer has BeforeCommit listeners, so fn must not call Update.
+//
 // Errors are as for [Writer.PatchIf]. An unknown outcome is never retried, since
 // fn might then be applied twice.
-func (w *Writer[V]) Update(ctx context.Context, view *View[V], key string, fn func(value V, exists bool) (V, bool, error)) (log.Position, error) {
-	const maxBackoff = 100 * time.Millisecond
-	for backoff := time.Millisecond; ; backoff = min(2*backoff, maxBackoff) {
-		g, err := w.newGuard(ctx, view, []string{key})
-		if err != nil {
-			return log.Position{}, err
-		}
-		records, seen, err := w.modify(ctx, g, view, key, fn)
-		if err != nil {
-			return log.Position{}, err
-		}
-		position, err := w.writeIf(ctx, g, records, map[string]Condition{key: seen})
-		if !errors.Is(err, ErrConflict) || errors.As(err, new(*VetoError)) {
-			return position, err
-		}
-		select {
-		case <-time.After(rand.N(backoff)):
-		case <-ctx.Done():
-			return log.Position{}, fmt.Errorf("%w: %w", context.Cause(ctx), err)
-		}
-	}
-}
-
-// modify returns the records that fn asks for, and what it saw.
-func (w *Writer[V]) modify(ctx context.Context, g *guard, view *View[V], key string, fn func(V, bool) (V, bool, error)) ([]log.Record, Condition, error) {
-	cells, err := g.cells(ctx, log.Position{}, []string{key})
+func (w *Writer[V]) Update(ctx context.Context, view *View[V], key string, fn func(value V, exists bool) (V, bool, error), options ...WriteOption) (log.Position, error) {
+	o, err := parseOptions[V](options, 1)
 	if err != nil {
-		return nil, Condition{}, err
-	}
-	var value V
-	seen := conditionOf(cells[0])
-	if seen.exists {
-		if value, err = view.value(key, cells[0]); err != nil {
-			return nil, seen, err
-		}
-	}
-	value, keep, err := fn(value, seen.exists)
-	switch {
-	case err != nil, !keep && !seen.exists:
-		return nil, seen, err
-	case !keep:
-		return []log.Record{{Key: []byte(key)}}, seen, nil
-	}
-	record, err := w.record(key, value)
-	return []log.Record{record}, seen, err
-}
-
-func (w *Writer[V]) writeIf(ctx context.Context, g *guard, records []log.Record, conditions map[string]Condition) (log.Position, error) {
-	if len(records) == 0 {
-		if err := g.check(ctx, log.Position{}, conditions); err != nil {
-			return log.Position{}, err
-		}
-		return g.end, nil
-	}
-	if err := g.info.Validate(g.partition, records); err != nil {
 		return log.Position{}, err
 	}
-	commits := w.newCommits(ctx, map[int][]log.Record{g.partition: records})
-	c := &commits[0]
-	w.commit(ctx, commits, func() {
-		// Most conflicts show here, before the log has to do anything.
-		if err := g.check(ctx, log.Position{}, conditions); err != nil {
-			c.settle(err)
-			return
+	for retry := (backoff.Backoff{Min: time.Millisecond, Max: 100 * time.Millisecond}); ; {
+		if position, again, err := w.updateInTurn(ctx, view, key, fn, &o, &retry); !again {
+			return position, err
 		}
-		w.append(ctx, g.info, c, func(ctx context.Context, before log.Position) error { return g.check(ctx, before, conditions) })
-	})
-	return c.Position, c.Err
+	}
 }
 
-// guard checks the keys of one conditional write in a view.
-type guard struct {
-	engine    *engine
-	info      *knownInfo
-	keys      []string
-	partition int
-	end       log.Position // of the partition, which the view has reached
+// endTurnKey holds, in a context, the function that ends an update's turn.
+type endTurnKey struct{}
+
+// updateInTurn makes one attempt, and backs off after a conflict. Turns only spare retries, and
+// no listener runs in one, since it may update other keys. Those before a commit come between
+// the read and the write, so they rule turns out.
+func (w *Writer[V]) updateInTurn(ctx context.Context, view *View[V], key string, fn func(V, bool) (V, bool, error), o *writeOptions, retry *backoff.Backoff) (_ log.Position, again bool, _ error) {
+	if len(w.listeners.before) == 0 {
+		endTurn, err := w.engine.WaitForKey(ctx, key)
+		if err != nil {
+			return log.Position{}, false, err
+		}
+		defer endTurn()
+		ctx = context.WithValue(ctx, endTurnKey{}, endTurn)
+	}
+	position, conflict, err := w.tryUpdate(ctx, view, key, fn, o)
+	if !conflict {
+		return position, false, err
+	}
+	if cause := backoff.Sleep(ctx, rand.N(retry.Next())); cause != nil {
+		return log.Position{}, false, fmt.Errorf("%w: %w", cause, err)
+	}
+	return log.Position{}, true, nil
 }
 
-// newGuard finds the keys' partition, and brings the view up to the log's end.
-func (w *Writer[V]) newGuard(ctx context.Context, view *View[V], keys []string) (*guard, error) {
+func (w *Writer[V]) tryUpdate(ctx context.Context, view *View[V], key string, fn func(V, bool) (V, bool, error), o *writeOptions) (_ log.Position, conflict bool, err error) {
+	c, err := w.begin(ctx, view, []string{key})
+	if err != nil {
+		return log.Position{}, false, err
+	}
+	cells, err := c.Cells(ctx, log.Position{})
+	if err != nil {
+		return log.Position{}, false, err
+	}
+	var row Row[V]
+	seen := conditionOf(cells[0], view.engine.Now)
+	if seen.exists {
+		if row, err = view.row(key, cells[0]); err != nil {
+			return log.Position{}, false, err
+		}
+	}
+	var patch Patch[V]
+	switch value, keep, err := fn(row.Value, seen.exists); {
+	case err != nil:
+		return log.Position{}, false, err
+	case keep:
+		patch.Set = map[string]V{key: value}
+	case seen.exists:
+		patch.Delete = []string{key}
+	}
+	records, err := w.records(patch)
+	if err != nil {
+		return log.Position{}, false, err
+	}
+	o.addTo(records, row.Headers)
+	result, err := c.Write(ctx, records, o.expires(), checkOf(map[string]Condition{key: seen}, view.engine.Now))
+	position, err := finishWrite(o, key, patch.Set[key], result, err)
+	return position, errors.Is(err, ErrConflict) && !errors.As(err, new(*VetoError)), err
+}
+
+func (w *Writer[V]) begin(ctx context.Context, view *View[V], keys []string) (*write.Conditional, error) {
 	if view == nil {
 		return nil, fmt.Errorf("%w: a conditional write needs a view of the log", log.ErrRefused)
 	}
-	if name := view.engine.opts.Mapping.name(); name != "" {
-		return nil, fmt.Errorf("%w: the view's rows come from mapping %q, so they cannot vouch for the log's records; check conditions in a view without one",
-			log.ErrRefused, name)
-	}
-	g := &guard{engine: view.engine, keys: keys}
-	var whole log.Position
-	err := g.engine.catchUp(ctx, w.log, func(end log.Position) (_ log.Position, err error) {
-		whole = end
-		if g.info, err = w.infoAt(ctx, end); err != nil {
-			return end, err
-		}
-		g.partition = w.log.Route(keys[0], g.info.Partitions)
-		for _, key := range keys {
-			if w.log.Route(key, g.info.Partitions) != g.partition {
-				return end, fmt.Errorf("%w: keys %.200q and %.200q lie in different partitions, and a conditional write needs one; use a table of one partition",
-					log.ErrRefused, keys[0], key)
+	return w.engine.Begin(ctx, view.engine, keys)
+}
+
+func checkOf(conditions map[string]Condition, now func() time.Time) write.Check {
+	return func(key string, c cell.Cell) error {
+		if want, named := conditions[key]; named {
+			if found := conditionOf(c, now); found != want {
+				return &ConflictError{Key: key, Want: want, Found: found}
 			}
 		}
-		if !g.engine.subset().holds(g.partition) {
-			return end, fmt.Errorf("%w: %w", log.ErrRefused, &SubsetError{Key: keys[0], Partition: g.partition})
-		}
-		g.end = log.Start(end.LogID()).With(g.partition, end.Offset(g.partition), "")
-		return g.end, nil
-	})
-	if err == nil {
-		err = g.engine.waitFor(ctx, whole) // a key may have a source in another partition
+		return nil
 	}
-	return g, err
-}
-
-// infoAt describes a log that has a given end. Two writers that routed a key by
-// different partition counts could both find it absent.
-func (w *Writer[V]) infoAt(ctx context.Context, end log.Position) (*knownInfo, error) {
-	if known := w.known.Load(); known != nil && (known.ID != end.LogID() || !hasPartitions(known.Info, end)) {
-		w.known.Store(nil)
-	}
-	return w.info(ctx)
-}
-
-// cells reads keys once the view has reached a position, and never from a
-// generation that is known to be stale.
-func (g *guard) cells(ctx context.Context, position log.Position, keys []string) ([]cell.Cell, error) {
-	snapshot, err := g.engine.snapshotAt(ctx, g.end.Merge(position))
-	if err != nil {
-		return nil, err
-	}
-	defer snapshot.Close()
-	if snapshot.State.RoutingUnknown {
-		return nil, fmt.Errorf("%w: keys of %q lie outside the partitions that they belong to, and a subset cannot see them all; check conditions in a view of every partition",
-			log.ErrRefused, g.info.Name)
-	}
-	cells := make([]cell.Cell, len(keys))
-	for i, key := range keys {
-		if cells[i], err = snapshot.Get(store.Rows, key); err != nil {
-			return nil, err
-		}
-	}
-	return cells, nil
-}
-
-func (g *guard) check(ctx context.Context, before log.Position, conditions map[string]Condition) error {
-	if id := before.LogID(); id != "" && id != g.end.LogID() {
-		return fmt.Errorf("%w: %q was deleted and made again", log.ErrStale, g.info.Name)
-	}
-	cells, err := g.cells(ctx, before, g.keys)
-	if err != nil {
-		return err
-	}
-	for i, key := range g.keys {
-		c := cells[i]
-		if c.Contested() || c.Live() && c.ID().Partition != g.partition {
-			return fmt.Errorf("%w: key %.200q has a source outside its partition, %d, so no condition can protect it; delete its other source first",
-				log.ErrRefused, key, g.partition)
-		}
-		if want, named := conditions[key]; named && want != conditionOf(c) {
-			return &ConflictError{Key: key, Want: want, Found: conditionOf(c)}
-		}
-	}
-	return nil
 }

@@ -64,7 +64,7 @@ func TestConditionalRefusals(t *testing.T) {
 	if _, err := w.PatchIf(ctx, v, table.Patch[string]{Set: manyRows(10, "v")}, nil); !errors.Is(err, log.ErrRefused) {
 		t.Errorf("across partitions: %v", err)
 	}
-	check(t, v.WaitFor(ctx, must(lg.Append(ctx, 1-lg.Route("a", 2), []log.Record{{Key: []byte("a"), Value: []byte("v")}}, nil)).Position()))
+	check(t, v.WaitFor(ctx, appendTo(t, lg, 0, "a", "v").Merge(appendTo(t, lg, 1, "a", "v"))))
 	if _, err := w.PutIf(ctx, v, "a", "1", versionOf(t, v, "a")); !errors.Is(err, log.ErrRefused) {
 		t.Errorf("a second source: %v", err)
 	}
@@ -220,7 +220,7 @@ func TestAConditionWaitsForASourceInAnotherPartition(t *testing.T) {
 		t.Error("it was stored while the view lagged")
 	}
 	close(release)
-	if _, err := w.PutIf(patient(t), v, "k", "2", table.IfAbsent()); !errors.Is(err, log.ErrRefused) {
+	if _, err := w.PutIf(patient(t), v, "k", "2", table.IfAbsent()); !errors.Is(err, table.ErrConflict) {
 		t.Errorf("once the view has the other source: %v", err)
 	}
 }

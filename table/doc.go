@@ -39,6 +39,12 @@
 // has meanwhile. [WriterOptions] has listeners before and after each commit.
 // For a connector's cursors and the like, see package statestore.
 //
+// # Rows that expire
+//
+// Pass [TTL] or [Deadline] to a write. Reads hide the row once its deadline has
+// passed, and [Writer.Sweep] deletes it. Package lease builds locks and the
+// election of a leader on this.
+//
 // # Choosing what a view holds
 //
 // [Options.Subset] picks partitions. A [Mapping] then turns each record into a
@@ -46,6 +52,12 @@
 // format/registry have mappings for change events, Avro and Protobuf. Indexes and
 // the [Codec] see the mapped value, as does a [Processor], which keeps state that
 // is derived from the rows.
+//
+// # Many views
+//
+// [SaveSnapshot] stores a copy of a view, and [Options.Seeds] starts another from
+// it. Views in one process can share their memory through a [Pool]. Package
+// metrics measures them, and [View.Verify] compares one with its log.
 //
 // # When the log is out of reach
 //

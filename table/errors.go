@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/tabled/tabled/internal/engine/errs"
+
 	"github.com/tabled/tabled/log"
 )
 
@@ -11,19 +13,28 @@ import (
 // view is closed.
 var (
 	// ErrNotReady means that the view has not finished its first load.
-	ErrNotReady = errors.New("the view is still loading")
+	ErrNotReady = errs.ErrNotReady
 	// ErrBehind means that the view did not reach a position in time, or is
 	// older than [Options.MaxStaleness].
-	ErrBehind = errors.New("the view is behind the log")
+	ErrBehind = errs.ErrBehind
 	// ErrConflict means that a conditional write found another version than it
 	// expected. Nothing was stored: read again, and retry.
-	ErrConflict = errors.New("conflict")
-	// ErrOutsideSubset means that a key belongs to a partition that the view does
-	// not hold, so the view cannot say whether the table has it.
-	ErrOutsideSubset = errors.New("the key is outside the view's partitions")
+	ErrConflict = errs.ErrConflict
+	// ErrOutsideSubset means that a key belongs, or may belong, to a partition that
+	// the view does not hold, so the view cannot say whether the table has it.
+	ErrOutsideSubset = errs.ErrOutsideSubset
+	// ErrPartial means that the log is not compacted and has lost records that the
+	// view never read, so rows may be missing. See [Options.AllowPartial].
+	ErrPartial = errs.ErrPartial
+	// ErrNoKeys means that the log has records, and none of them has a key that can be read.
+	ErrNoKeys = errs.ErrNoKeys
+	// ErrMixedKeys means that the log's keys have gained, lost or reordered parts while
+	// rows live under the older keys, so the table is wrong. The view goes on reading,
+	// and answers again once those rows are deleted.
+	ErrMixedKeys = errs.ErrMixedKeys
 	// ErrCompacted means that events which were asked for are no longer in the
 	// log. It is a kind of [log.ErrStale].
-	ErrCompacted = fmt.Errorf("%w: compaction has removed some of the events; start again from a watch of the table", log.ErrStale)
+	ErrCompacted = errs.ErrCompacted
 )
 
 // KeyError means that one key's value cannot be read. Other keys are not
@@ -44,11 +55,15 @@ func (e *KeyError) Unwrap() error { return e.Err }
 // SubsetError tells which partition to ask for a key. It matches
 // [ErrOutsideSubset].
 type SubsetError struct {
-	Key       string
+	Key string
+	// Partition is -1 if the view cannot tell which it is.
 	Partition int
 }
 
 func (e *SubsetError) Error() string {
+	if e.Partition < 0 {
+		return fmt.Sprintf("key %.200q is not in this view's partitions, and may be in any other; ask a view of them all", e.Key)
+	}
 	return fmt.Sprintf("key %.200q belongs to partition %d, which this view does not hold; ask a view that does", e.Key, e.Partition)
 }
 
@@ -108,5 +123,3 @@ func (e *PartialError) Error() string {
 }
 
 func (e *PartialError) Unwrap() []error { return []error{e.Err, log.ErrUnknownOutcome} }
-
-var errClosed = fmt.Errorf("the view is %w", log.ErrClosed)

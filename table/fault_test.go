@@ -12,8 +12,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tabled/tabled/internal/store"
-	"github.com/tabled/tabled/internal/store/storetest"
+	"github.com/tabled/tabled/internal/engine/store"
+	"github.com/tabled/tabled/internal/testkit/storetest"
 	"github.com/tabled/tabled/log"
 	"github.com/tabled/tabled/log/embedded"
 	"github.com/tabled/tabled/table"

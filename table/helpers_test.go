@@ -9,7 +9,7 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/tabled/tabled/internal/disk"
+	"github.com/tabled/tabled/internal/logio/disk"
 	"github.com/tabled/tabled/log"
 	"github.com/tabled/tabled/log/embedded"
 	"github.com/tabled/tabled/table"

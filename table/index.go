@@ -1,26 +1,11 @@
 package table
 
 import (
-	"errors"
-	"fmt"
-	"slices"
-	"strings"
-
-	"github.com/tabled/tabled/internal/cell"
-	"github.com/tabled/tabled/internal/store"
+	"github.com/tabled/tabled/internal/engine/index"
 )
 
 // MaxTermBytes is the length of the longest term that an index holds.
-const MaxTermBytes = 4 << 10
-
-const (
-	maxIndexes  = 64
-	maxRowTerms = 10_000
-	// maxRowEntryBytes bounds a row's terms in one index, each with the row's key.
-	maxRowEntryBytes = 4 << 20
-	// maxIndexCommitBytes keeps a commit well below the 4 GiB that Pebble takes.
-	maxIndexCommitBytes = 1 << 30
-)
+const MaxTermBytes = index.MaxTermBytes
 
 // Index finds rows by something other than their key. It is committed with the
 // rows, so the two always agree, also after a crash. Read it with [View.Lookup]
@@ -31,8 +16,8 @@ const (
 type Index struct {
 	// Name is unique among the view's indexes.
 	Name string
-	// Version is any text of yours. When it or the set of indexes changes, the
-	// view is loaded afresh.
+	// Version is any text of yours. When it changes, the index is built again from the
+	// stored rows, as a new one is.
 	Version string
 	// Terms returns what a row is found under: none, one or several. A term is any
 	// bytes, and repeats count once. The value is lent for the call, and must not
@@ -59,6 +44,19 @@ func IndexBy[V any](name string, codec Codec[V], terms func(V) []string) Index {
 	}}
 }
 
+// JSONIndex returns an index of one field of JSON values. The field is a path
+// such as "address.city", where `\.` stands for a dot in a name and `\\` for a
+// backslash. It names the JSON's fields, not a Go type's, and case matters. The
+// index's Version follows from it.
+//
+// A string gives its text, and a number, true or false gives itself as written,
+// so 1.0 is not 1. Null or a missing field gives no term. An array, at the path's
+// end or on the way, gives the terms of all its elements. The index skips a row
+// that is not JSON, or whose field is an object or inside more than 16 arrays.
+func JSONIndex(name, field string) Index {
+	return Index{Name: name, Version: "json:" + field, Terms: index.JSONTerms(field)}
+}
+
 // IndexStatus describes one index.
 type IndexStatus struct {
 	Name string `json:"name"`
@@ -67,135 +65,7 @@ type IndexStatus struct {
 	// Skipped counts the rows that lookups cannot find, since they are unreadable
 	// or [Index.Terms] failed for them.
 	Skipped int64 `json:"skipped"`
-}
-
-// distinctTerms returns a row's terms, or false if the index skips the row.
-func (x *Index) distinctTerms(key string, value []byte) (terms []string, ok bool) {
-	defer func() { _ = recover() }()
-	terms, err := x.Terms(key, slices.Clip(value))
-	if err != nil {
-		return nil, false
-	}
-	if len(terms) > 1 {
-		terms = slices.Clone(terms) // the function may share its slice
-		slices.Sort(terms)
-		terms = slices.Compact(terms)
-	}
-	size := 0
-	for _, term := range terms {
-		if size += len(term) + len(key); len(term) > MaxTermBytes || size > maxRowEntryBytes {
-			return nil, false
-		}
-	}
-	return terms, len(terms) <= maxRowTerms
-}
-
-func validateIndexes(indexes []Index) error {
-	if len(indexes) > maxIndexes {
-		return fmt.Errorf("the view has %d indexes; give at most %d", len(indexes), maxIndexes)
-	}
-	names := map[string]bool{"": true}
-	for _, x := range indexes {
-		switch {
-		case names[x.Name]:
-			return fmt.Errorf("an index is named %q; give each a name of its own", x.Name)
-		case x.Terms == nil:
-			return fmt.Errorf("index %q has no terms; give it a function, or a JSON field such as address.city", x.Name)
-		}
-		names[x.Name] = true
-	}
-	return nil
-}
-
-// indexSet is a view's indexes, in the order of their names. An index's place
-// is its number in the store, so the order of the options does not matter.
-type indexSet []Index
-
-func newIndexSet(indexes []Index) indexSet {
-	return slices.SortedFunc(slices.Values(indexes), func(a, b Index) int { return strings.Compare(a.Name, b.Name) })
-}
-
-// indexNumber returns an index's place in the set of the given indexes.
-func indexNumber(indexes []Index, name string) (number byte, ok bool) {
-	for _, x := range indexes {
-		if ok = ok || x.Name == name; x.Name < name {
-			number++
-		}
-	}
-	return number, ok
-}
-
-func (s indexSet) fingerprint() string {
-	var text strings.Builder
-	for _, x := range s {
-		fmt.Fprintf(&text, " index=%q,%q", x.Name, x.Version)
-	}
-	return text.String()
-}
-
-// appendTerms is the one step from a row to its terms, on the bulk and the live
-// path alike.
-func (s indexSet) appendTerms(dst store.Terms, key []byte, c cell.Cell) store.Terms {
-	if !c.Live() {
-		return dst
-	}
-	value, unreadable := c.Payload()
-	text := string(key)
-	for i := range s {
-		var terms []string
-		ok := !unreadable
-		if ok {
-			terms, ok = s[i].distinctTerms(text, value)
-		}
-		if !ok {
-			dst = dst.Skip(byte(i))
-			continue
-		}
-		for _, term := range terms {
-			dst = dst.Add(byte(i), term)
-		}
-	}
-	return dst
-}
-
-// reindex brings the indexes and their counts up to date with a commit's rows.
-func (c *commit) reindex(txn *store.Txn, set indexSet) error {
-	if len(set) == 0 {
-		return nil
-	}
-	latest, keys := map[string]cell.Cell{}, []string(nil)
-	for _, batch := range c.batches {
-		for _, change := range batch.changes {
-			latest[change.key], keys = change.new, append(keys, change.key)
-		}
-	}
-	if len(keys) == 0 {
-		return nil
-	}
-	if _, err := txn.Prefetch(store.RowTerms, keys); err != nil {
-		return err
-	}
-	before := txn.Size()
-	c.after.Indexes = slices.Clone(c.after.Indexes)
-	for key, row := range latest {
-		if err := txn.SetTerms(key, set.appendTerms(nil, []byte(key), row), c.after.Indexes); err != nil {
-			return err
-		}
-		if txn.Size()-before > maxIndexCommitBytes {
-			return rebuildError{errors.New("more index entries changed at once than one commit can hold")}
-		}
-	}
-	return nil
-}
-
-// indexStatuses describes indexes. counts is nil until the view is ready.
-func indexStatuses(indexes []Index, counts []store.IndexCounts) (statuses []IndexStatus) {
-	for _, x := range indexes {
-		status := IndexStatus{Name: x.Name}
-		if n, _ := indexNumber(indexes, x.Name); int(n) < len(counts) {
-			status.Entries, status.Skipped = counts[n].Entries, counts[n].Skipped
-		}
-		statuses = append(statuses, status)
-	}
-	return statuses
+	// Building means that the index is being added to a stored view. Other reads and writes go
+	// on, and its lookups give [ErrNotReady]. [Open] waits for it, and [View.Ready] does not.
+	Building bool `json:"building,omitzero"`
 }

@@ -2,17 +2,17 @@ package table
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"iter"
 
-	"github.com/tabled/tabled/internal/cell"
-	"github.com/tabled/tabled/internal/store"
-	"github.com/tabled/tabled/log"
+	"github.com/tabled/tabled/internal/engine/errs"
+	"github.com/tabled/tabled/internal/engine/index"
+
+	"github.com/tabled/tabled/internal/engine/cell"
+	"github.com/tabled/tabled/internal/engine/store"
 )
 
 // ErrNoIndex means that the view has no index of the given name.
-var ErrNoIndex = errors.New("no such index")
+var ErrNoIndex = errs.ErrNoIndex
 
 // Match is a row, with the term that it was found under.
 type Match[V any] struct {
@@ -28,74 +28,59 @@ type Match[V any] struct {
 // past [MaxTermBytes] is an error too.
 func (v *View[V]) Lookup(ctx context.Context, index, term string, keys Range) iter.Seq2[Row[V], error] {
 	return func(yield func(Row[V], error) bool) {
-		number, err := v.engine.findIndex(index, term)
-		if err == nil {
-			err = v.engine.eachMatch(ctx, store.KeyBounds(number, term, keys.bounds()), func(_, key string, c cell.Cell) bool {
-				return yield(v.row(key, c))
-			})
-		}
+		err := v.withIndex(index, term, func(s *store.Snapshot, number byte) error {
+			return v.eachMatch(ctx, s, store.KeyBounds(number, term, keys.bounds()), func(_, key string, c cell.Cell) bool { return yield(v.row(key, c)) })
+		})
 		if err != nil {
 			yield(Row[V]{}, err)
 		}
 	}
 }
 
+// Count returns how many rows [View.Lookup] would yield for a term. It takes time in
+// proportion to them, and decodes none.
+func (v *View[V]) Count(ctx context.Context, indexName, term string) (rows int, err error) {
+	err = v.withIndex(indexName, term, func(s *store.Snapshot, number byte) error {
+		rows, err = index.Count(ctx, s, store.KeyBounds(number, term, store.Bounds{}), v.engine.Moment())
+		return err
+	})
+	return rows, err
+}
+
 // ScanIndex is [View.Lookup] for a range of terms, in the order of their bytes
 // and then of the keys. A row comes once for each of its terms in the range.
 func (v *View[V]) ScanIndex(ctx context.Context, index string, terms Range) iter.Seq2[Match[V], error] {
 	return func(yield func(Match[V], error) bool) {
-		number, err := v.engine.findIndex(index, terms.Prefix)
-		if err == nil {
-			err = v.engine.eachMatch(ctx, store.TermBounds(number, terms.bounds()), func(term, key string, c cell.Cell) bool {
+		err := v.withIndex(index, terms.Prefix, func(s *store.Snapshot, number byte) error {
+			return v.eachMatch(ctx, s, store.TermBounds(number, terms.bounds()), func(term, key string, c cell.Cell) bool {
 				row, err := v.row(key, c)
 				return yield(Match[V]{term, row}, err)
 			})
-		}
+		})
 		if err != nil {
 			yield(Match[V]{}, err)
 		}
 	}
 }
 
-// findIndex returns the number of an index that is to be searched for a term.
-func (e *engine) findIndex(name, term string) (byte, error) {
-	number, ok := indexNumber(e.opts.Indexes, name)
-	if !ok {
-		names := []string{}
-		for _, x := range e.opts.Indexes {
-			names = append(names, x.Name)
-		}
-		return 0, fmt.Errorf("%w: %.200q; the view's indexes are %q", ErrNoIndex, name, names)
-	}
-	// Finding nothing would be wrong: a row with this term is skipped, not absent.
-	if len(term) > MaxTermBytes {
-		return 0, fmt.Errorf("the term has %d bytes, and an index holds none over %d; index a hash of it", len(term), MaxTermBytes)
-	}
-	return number, nil
-}
-
-// eachMatch calls fn with the rows of the index entries within bounds, all from
-// one snapshot, until it returns false.
-func (e *engine) eachMatch(ctx context.Context, b store.Bounds, fn func(term, key string, c cell.Cell) bool) error {
-	snapshot, err := e.snapshot()
+// withIndex calls fn with a snapshot in which an index is whole, and the index's number there.
+func (v *View[V]) withIndex(name, term string, fn func(*store.Snapshot, byte) error) error {
+	x, err := v.engine.Options.Indexes.Find(name, term)
 	if err != nil {
 		return err
 	}
-	defer snapshot.Close()
-	for entry, err := range snapshot.Scan(ctx, store.Entries, b) {
-		if err != nil {
-			return err
-		}
-		term, key := store.SplitEntry(entry.Key)
-		c, err := snapshot.Get(store.Rows, key)
-		switch {
-		case err != nil:
-			return err
-		case !cell.Cell(c).Live():
-			return fmt.Errorf("%w: an index names a row that the view lacks; delete the view's directory to load it afresh", log.ErrCorrupt)
-		case !fn(term, key, c):
-			return nil
-		}
+	s, err := v.engine.Snapshot()
+	if err != nil {
+		return err
 	}
-	return nil
+	defer s.Close()
+	number, err := x.NumberIn(s.State)
+	if err != nil {
+		return err
+	}
+	return fn(s, number)
+}
+
+func (v *View[V]) eachMatch(ctx context.Context, s *store.Snapshot, b store.Bounds, fn func(term, key string, c cell.Cell) bool) error {
+	return index.EachMatch(ctx, s, b, v.engine.Moment(), fn)
 }

@@ -14,7 +14,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/tabled/tabled/internal/store/storetest"
+	"github.com/tabled/tabled/internal/testkit/storetest"
 	"github.com/tabled/tabled/log"
 	"github.com/tabled/tabled/table"
 )
@@ -243,30 +243,18 @@ func TestIndexLoadSurvivesAFullDisk(t *testing.T) {
 	}
 }
 
-func TestIndexIsRebuiltWhenItChanges(t *testing.T) {
+func TestIndexesChangeWithoutARebuild(t *testing.T) {
 	rng, disk, lg, want := rand.New(rand.NewPCG(6, 8)), storetest.New(), newLog(t, 1), rows{"1": "a b", "2": "b"}
 	patch(t, lg, want)
 	revised, renamed := byWord, byWord
 	revised.Version, renamed.Name = "2", "another"
-	for i, step := range []struct {
-		indexes  []table.Index
-		rebuilds int
-	}{
-		{nil, 0},
-		{[]table.Index{byWord}, 1},
-		{[]table.Index{byWord, byWhole}, 1},
-		{[]table.Index{byWhole, byWord}, 0},
-		{[]table.Index{byWhole, revised}, 1},
-		{[]table.Index{byWhole, renamed}, 1},
-		{[]table.Index{byWhole}, 1},
-		{nil, 1},
-	} {
-		v := must(openOn(t, disk, lg, withIndexes(onDisk, step.indexes...)))
-		if got := v.Status().Rebuilds; got != step.rebuilds {
-			t.Errorf("step %d took %d rebuilds, want %d", i, got, step.rebuilds)
+	for i, indexes := range [][]table.Index{nil, {byWord}, {byWord, byWhole}, {byWhole, byWord}, {byWhole, revised}, {byWhole, renamed}, {byWhole}, nil} {
+		v := must(openOn(t, disk, lg, withIndexes(onDisk, indexes...)))
+		if got := v.Status().Rebuilds; got != 0 {
+			t.Errorf("step %d took %d rebuilds", i, got)
 		}
 		var names []string
-		for _, x := range step.indexes {
+		for _, x := range indexes {
 			names = append(names, x.Name)
 		}
 		expectIndexes(t, rng, v, want, names...)
@@ -343,7 +331,7 @@ func TestIndexSkipsUnreadableRows(t *testing.T) {
 		return table.Mapped{Key: r.Key, Value: append([]byte("\x00\x00\x00"), r.Value...)}, nil
 	}
 	onBothPaths(t, opts, rows{"bad": "a", "int": "a", "text": "ab"}, func(v *table.View[string]) {
-		if got, want := v.Status().Indexes, []table.IndexStatus{{"value", 2, 1}, {"int", 1, 2}}; !slices.Equal(got, want) {
+		if got, want := v.Status().Indexes, []table.IndexStatus{{Name: "value", Entries: 2, Skipped: 1}, {Name: "int", Entries: 1, Skipped: 2}}; !slices.Equal(got, want) {
 			t.Errorf("the status is %v, want %v", got, want)
 		}
 		if row, err := firstItem(v.Lookup(t.Context(), "int", "97", table.Range{})); row.Key != "int" || err != nil {

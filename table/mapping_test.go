@@ -14,7 +14,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/tabled/tabled/internal/store/storetest"
+	"github.com/tabled/tabled/internal/testkit/storetest"
 	"github.com/tabled/tabled/log"
 	"github.com/tabled/tabled/table"
 )

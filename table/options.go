@@ -11,7 +11,15 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tabled/tabled/internal/engine"
+	"github.com/tabled/tabled/internal/engine/index"
+	"github.com/tabled/tabled/internal/engine/process"
+	"github.com/tabled/tabled/internal/engine/route"
+
 	"github.com/dustin/go-humanize"
+
+	"github.com/tabled/tabled/internal/logio/partitioner"
+	"github.com/tabled/tabled/log"
 )
 
 // Options configure a view. The zero value gives a view in memory.
@@ -27,6 +35,10 @@ type Options struct {
 	// CacheBytes bounds the memory that keeps recently read rows. Zero means
 	// 64 MiB.
 	CacheBytes int
+
+	// Pool, unless nil, has the memory that the view shares with others. Leave
+	// MemoryBudget and CacheBytes zero then.
+	Pool *Pool
 
 	// PartitionRefresh is how often the view looks for new partitions. Zero
 	// means one minute.
@@ -44,9 +56,14 @@ type Options struct {
 	StartOffline bool
 
 	// Version is any text of yours. When it changes, the view in Dir is loaded
-	// afresh, and is not ready until that is done. The mapping, each index and
-	// each processor have a Version of their own, with the same effect.
+	// afresh, and is not ready until that is done. The mapping and each
+	// processor have a Version of their own, with the same effect.
 	Version string
+
+	// Seeds are tried in order by a view that would otherwise start by loading the whole
+	// log. It then catches up from the snapshot, as after a restart. It passes over one that
+	// is stale, damaged, or of another log or mapping, and says why in [Status.Seed].
+	Seeds []Seed
 
 	// Mapping turns records into rows. A view that has one refuses conditional
 	// writes.
@@ -56,11 +73,20 @@ type Options struct {
 	Indexes []Index
 
 	// Subset, unless nil, is the only partitions that the view holds. They
-	// must exist. A read of a key from another one gives a [*SubsetError], unless
-	// the status warns with [log.WarnRoutingUnknown]. Waits and watches ignore
-	// what a position says of other partitions. [log.Log.Route] tells a key's
-	// partition beforehand.
+	// must exist. A read of a key that belongs to another one, or may, gives a
+	// [*SubsetError]. Waits and watches ignore what a position says of other
+	// partitions.
 	Subset []int
+
+	// Partitioner tells a subset which partition a key belongs to. The zero value
+	// is learnt from the log.
+	Partitioner log.Partitioner
+
+	// AllowPartial lets the view load a log that is not compacted and has lost its
+	// start, and so lack the rows that were last written there. Without it, that
+	// load fails with [ErrPartial]. A view that read those records in time needs no
+	// such option, and keeps their rows.
+	AllowPartial bool
 
 	// Processors keep derived state in the view's commits.
 	Processors []Processor
@@ -74,16 +100,30 @@ type Options struct {
 	Logger *slog.Logger
 }
 
-const (
-	defaultMemoryBudget     = 256 << 20
-	minMemoryBudget         = 64 << 10
-	defaultCacheBytes       = 64 << 20
-	defaultPartitionRefresh = time.Minute
-)
+const minMemoryBudget = 64 << 10
+
+// Pool is one cache and one memory budget for any number of views; see [Options.Pool].
+// Loads that run at once divide the budget. None waits for another, so each gets at least
+// 8 MiB. A pool needs no closing.
+type Pool engine.Pool
+
+// PoolOptions configure a [Pool]. The zero value gives it the memory of one view.
+type PoolOptions struct {
+	// MemoryBudget and CacheBytes are as in [Options], for all the pool's views together.
+	MemoryBudget, CacheBytes int
+}
+
+// NewPool returns a pool. It fails only if a size is out of range.
+func NewPool(opts PoolOptions) (*Pool, error) {
+	if _, err := (Options{MemoryBudget: opts.MemoryBudget, CacheBytes: opts.CacheBytes}).forEngine(); err != nil {
+		return nil, err
+	}
+	return (*Pool)(engine.NewPool(opts.MemoryBudget, opts.CacheBytes)), nil
+}
 
 // OptionsFromMap reads options from text, such as a section of a configuration
 // file. The names are dir, memory-budget, cache-bytes, partition-refresh,
-// max-staleness, start-offline, version and subset. Sizes are like "256MiB",
+// max-staleness, start-offline, allow-partial, partitioner, version and subset. Sizes are like "256MiB",
 // times like "30s", and a subset like "0,2,4-7". An unknown name is an error.
 func OptionsFromMap(settings map[string]string) (Options, error) {
 	var o Options
@@ -94,8 +134,10 @@ func OptionsFromMap(settings map[string]string) (Options, error) {
 		"partition-refresh": parseInto(&o.PartitionRefresh, time.ParseDuration),
 		"max-staleness":     parseInto(&o.MaxStaleness, time.ParseDuration),
 		"start-offline":     parseInto(&o.StartOffline, strconv.ParseBool),
+		"allow-partial":     parseInto(&o.AllowPartial, strconv.ParseBool),
+		"partitioner":       parseInto(&o.Partitioner.Name, parseText),
 		"version":           parseInto(&o.Version, parseText),
-		"subset":            parseInto(&o.Subset, parseSubset),
+		"subset":            parseInto(&o.Subset, route.ParseSubset),
 	}
 	for _, name := range slices.Sorted(maps.Keys(settings)) {
 		parse, known := parsers[name]
@@ -106,7 +148,8 @@ func OptionsFromMap(settings map[string]string) (Options, error) {
 			return Options{}, fmt.Errorf("option %s: %w", name, err)
 		}
 	}
-	return o, o.validate()
+	_, err := o.forEngine()
+	return o, err
 }
 
 func parseInto[T any](field *T, parse func(string) (T, error)) func(string) error {
@@ -126,29 +169,36 @@ func parseSize(text string) (int, error) {
 	return int(n), nil
 }
 
-func (o Options) validate() error {
+// forEngine checks the options.
+func (o Options) forEngine() (e engine.Options, err error) {
 	switch {
 	case o.MemoryBudget != 0 && o.MemoryBudget < minMemoryBudget:
-		return fmt.Errorf("the memory budget is %d bytes; give at least %d, or zero for the default", o.MemoryBudget, minMemoryBudget)
+		return e, fmt.Errorf("the memory budget is %d bytes; give at least %d, or zero for the default", o.MemoryBudget, minMemoryBudget)
+	case o.Pool != nil && (o.MemoryBudget != 0 || o.CacheBytes != 0):
+		return e, errors.New("the view has both a pool and a memory budget or cache size of its own; give those to NewPool")
 	case o.CacheBytes < 0 || o.PartitionRefresh < 0 || o.MaxStaleness < 0:
-		return errors.New("the cache size, the partition refresh and the maximum staleness must not be negative; zero gives the default")
+		return e, errors.New("the cache size, the partition refresh and the maximum staleness must not be negative; zero gives the default")
 	}
-	if err := validateSubset(o.Subset); err != nil {
-		return err
+	e = engine.Options{
+		Dir: o.Dir, MemoryBudget: o.MemoryBudget, CacheBytes: o.CacheBytes, PartitionRefresh: o.PartitionRefresh, MaxStaleness: o.MaxStaleness,
+		StartOffline: o.StartOffline, AllowPartial: o.AllowPartial, Partitioner: o.Partitioner, Logger: o.Logger, Pool: (*engine.Pool)(o.Pool),
+		Version: o.Version, Mapping: o.Mapping.forEngine(), Processors: processorsForEngine(o.Processors),
+		Outside: func(key string, partition int) error { return &SubsetError{key, partition} },
 	}
-	return cmp.Or(validateProcessors(o.Processors), validateIndexes(o.Indexes))
-}
-
-func (o Options) withDefaults() Options {
-	o.MemoryBudget = cmp.Or(o.MemoryBudget, defaultMemoryBudget)
-	o.CacheBytes = cmp.Or(o.CacheBytes, defaultCacheBytes)
-	o.PartitionRefresh = cmp.Or(o.PartitionRefresh, defaultPartitionRefresh)
-	o.Subset, o.Indexes = newSubset(o.Subset), slices.Clone(o.Indexes)
-	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
-	return o
-}
-
-// fingerprint stands for the options that decide what the stored rows are.
-func (o Options) fingerprint() string {
-	return "version=" + strconv.Quote(o.Version) + o.Mapping.fingerprint() + subset(o.Subset).fingerprint() + processorFingerprint(o.Processors) + newIndexSet(o.Indexes).fingerprint()
+	if o.OnProgress != nil {
+		e.OnProgress = func(v *engine.View) { o.OnProgress(statusOf(v)) }
+	}
+	indexes := make([]index.Index, len(o.Indexes))
+	for i, x := range o.Indexes {
+		indexes[i] = index.Index(x)
+	}
+	for _, seed := range o.Seeds {
+		if e.Seeds = append(e.Seeds, seed.source); seed.source.Snapshots == nil {
+			return e, errors.New("a seed is empty; make it with SeedFrom or SeedFromStream")
+		}
+	}
+	var subsetErr, indexErr error
+	e.Subset, subsetErr = route.NewSubset(o.Subset)
+	e.Indexes, indexErr = index.NewSet(indexes)
+	return e, cmp.Or(subsetErr, partitioner.Check(o.Partitioner), process.Check(e.Processors), indexErr)
 }

@@ -10,7 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/tabled/tabled/internal/store/storetest"
+	"github.com/tabled/tabled/internal/testkit/storetest"
 	"github.com/tabled/tabled/log"
 	"github.com/tabled/tabled/table"
 )
@@ -41,7 +41,7 @@ func (f *flakyLog) End(ctx context.Context) (log.Position, error) {
 	return f.Log.End(ctx)
 }
 
-func TestOutageO9(t *testing.T) {
+func TestReadsGoOnThroughAnOutage(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		lg := newLog(t, 2)
 		patch(t, lg, rows{"a": "1"})

@@ -6,7 +6,10 @@ import (
 	"fmt"
 	"iter"
 
-	"github.com/tabled/tabled/internal/store"
+	"github.com/tabled/tabled/internal/engine/process"
+
+	"github.com/tabled/tabled/internal/engine/read"
+	"github.com/tabled/tabled/internal/engine/store"
 	"github.com/tabled/tabled/log"
 )
 
@@ -36,60 +39,50 @@ type Derived struct {
 // this state is of. fn may call the view, and does not hold it up.
 func (v *View[V]) Query(ctx context.Context, processor string, bound Bound, fn func(*Derived) error) (log.Position, error) {
 	known := false
-	for p := range eachProcessor(v.engine.opts.Processors) {
+	for p := range process.Each(v.engine.Options.Processors) {
 		known = known || p.Name == processor
 	}
 	if !known {
 		return log.Position{}, fmt.Errorf("the view has no processor %q; add it to Options.Processors", processor)
 	}
-	snapshot, err := v.engine.boundSnapshot(ctx, bound)
+	snapshot, err := v.boundSnapshot(ctx, bound)
 	if err != nil {
 		return log.Position{}, err
 	}
 	defer snapshot.Close()
+	if err := read.CheckKeys(snapshot.State); err != nil {
+		return log.Position{}, err
+	}
 	return snapshot.State.Position, fn(&Derived{ctx, processor, snapshot})
 }
 
-func (e *engine) boundSnapshot(ctx context.Context, bound Bound) (*store.Snapshot, error) {
+func (v *View[V]) boundSnapshot(ctx context.Context, bound Bound) (*store.Snapshot, error) {
 	if bound.AtLeast.IsZero() {
-		return e.snapshot()
+		return v.engine.Snapshot()
 	}
 	if bound.NoWait {
 		var cancel context.CancelCauseFunc
 		ctx, cancel = context.WithCancelCause(ctx)
 		cancel(fmt.Errorf("it has not reached %v", bound.AtLeast))
 	}
-	return e.snapshotAt(ctx, bound.AtLeast)
+	return v.engine.SnapshotAt(ctx, bound.AtLeast)
 }
 
 // Get returns a value, and whether the state has its key.
 func (d *Derived) Get(key string) (value []byte, ok bool, err error) {
-	value, err = d.snapshot.Get(store.Derived, derivedKey(d.name, key))
+	value, err = d.snapshot.Get(store.Derived, process.Key(d.name, key))
 	return value, value != nil, err
 }
 
 // Scan yields the entries in a range. An error is the last item.
 func (d *Derived) Scan(r Range) iter.Seq2[Entry, error] {
-	return derivedEntries(d.name, d.snapshot.Scan(d.ctx, store.Derived, derivedBounds(d.name, r)))
+	return entries(process.Scan(d.ctx, d.snapshot.Scan, d.name, r.bounds()))
 }
 
-func derivedBounds(name string, r Range) store.Bounds {
-	r.Prefix, r.From = derivedKey(name, r.Prefix), derivedKey(name, r.From)
-	if r.To != "" {
-		r.To = derivedKey(name, r.To)
-	}
-	return r.bounds()
-}
-
-func derivedEntries(name string, entries iter.Seq2[store.Entry, error]) iter.Seq2[Entry, error] {
+func entries(stored iter.Seq2[store.Entry, error]) iter.Seq2[Entry, error] {
 	return func(yield func(Entry, error) bool) {
-		skip := len(derivedKey(name, ""))
-		for e, err := range entries {
-			if err != nil {
-				yield(Entry{}, err)
-				return
-			}
-			if !yield(Entry{string(e.Key[skip:]), bytes.Clone(e.Value)}, nil) {
+		for e, err := range stored {
+			if !yield(Entry{string(e.Key), bytes.Clone(e.Value)}, err) {
 				return
 			}
 		}

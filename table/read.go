@@ -2,12 +2,14 @@ package table
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"time"
 
-	"github.com/tabled/tabled/internal/cell"
-	"github.com/tabled/tabled/internal/store"
+	"github.com/tabled/tabled/internal/engine/cell"
+	"github.com/tabled/tabled/internal/engine/store"
 	"github.com/tabled/tabled/log"
 )
 
@@ -20,14 +22,18 @@ type Row[V any] struct {
 	// Time and Headers are the record's.
 	Time    time.Time
 	Headers []log.Header
+	// Deadline is when reads start to hide the row, or zero for never. It is also among
+	// the headers, as [DeadlineHeader].
+	Deadline time.Time
 	// LogKey is the record's own key where a mapping gave the row another, and
 	// nil otherwise. It is empty if the record had none.
 	LogKey []byte
 }
 
-// Len returns the exact number of rows, in constant time.
+// Len returns the exact number of rows, in constant time. It includes the overdue
+// rows that no sweeper has deleted yet.
 func (v *View[V]) Len() (int, error) {
-	g, err := v.engine.readable()
+	g, err := v.engine.Generation()
 	if err != nil {
 		return 0, err
 	}
@@ -42,32 +48,50 @@ func (v *View[V]) IsEmpty() (bool, error) {
 
 // Contains reports whether the table has a key. It does not decode the value.
 func (v *View[V]) Contains(key string) (bool, error) {
-	stored, err := v.engine.lookup(key)
+	stored, err := v.engine.Row(key)
 	return stored.HasValue || cellOf(stored).Live(), err
 }
 
 // Get returns a key's value, and whether the table has the key. A value that
-// cannot be decoded gives a [*KeyError], and a key that belongs outside
+// cannot be decoded gives a [*KeyError], and a key that may belong outside
 // [Options.Subset] a [*SubsetError].
 //
-// Each call decodes the value anew. Where that costs too much, keep decoded
-// values from [View.Listen].
+// Each call decodes the value anew, but for some values of [JSON]. Where that costs too
+// much, keep decoded values from [View.Listen].
 func (v *View[V]) Get(key string) (value V, ok bool, err error) {
-	stored, err := v.engine.lookup(key)
+	stored, err := v.engine.Row(key)
 	if stored.HasValue && v.fromString != nil {
 		return v.fromString(stored.Value), true, nil
+	}
+	if kept := store.Decoded[V](stored); kept != nil {
+		return *kept, true, nil
 	}
 	c := cellOf(stored)
 	if !c.Live() {
 		return value, false, err
 	}
-	value, err = v.value(key, c)
+	if value, err = v.value(key, c); err == nil && v.sharesValues && stored.IsHot() {
+		store.KeepDecoded(v.engine.Health().Generation, key, stored, new(value), int(reflect.TypeFor[V]().Size())+len(c))
+	}
 	return value, err == nil, err
+}
+
+// GetFresh is [View.Get], but after a miss it catches up with the log and looks again. So
+// it finds any key that was written before the call, such as one that a record of another
+// table names. A hit may still be out of date. Concurrent misses share a round trip.
+func (v *View[V]) GetFresh(ctx context.Context, key string) (value V, ok bool, err error) {
+	if value, ok, err = v.Get(key); ok || err != nil {
+		return value, ok, err
+	}
+	if err := v.Refresh(ctx); err != nil {
+		return value, false, err
+	}
+	return v.Get(key)
 }
 
 // Row is [View.Get] with the record's metadata.
 func (v *View[V]) Row(key string) (row Row[V], ok bool, err error) {
-	stored, err := v.engine.lookup(key)
+	stored, err := v.engine.Row(key)
 	c := cellOf(stored)
 	if !c.Live() {
 		return row, false, err
@@ -80,18 +104,19 @@ func (v *View[V]) Row(key string) (row Row[V], ok bool, err error) {
 // moment. It fails as a whole if [View.Get] would for any of them, as for one key
 // outside [Options.Subset].
 func (v *View[V]) GetMany(keys ...string) (map[string]Row[V], error) {
-	snapshot, err := v.engine.snapshot()
+	snapshot, err := v.engine.Snapshot()
 	if err != nil {
 		return nil, err
 	}
 	defer snapshot.Close()
 	rows := make(map[string]Row[V], len(keys))
+	now := v.engine.Moment()
 	for _, key := range keys {
 		c, err := snapshot.Get(store.Rows, key)
-		if err == nil && cell.Cell(c).Live() {
+		if err == nil && cell.Cell(c).Live() && !cell.Cell(c).OverdueAt(now) {
 			rows[key], err = v.row(key, c)
 		} else if err == nil {
-			err = v.engine.outside(snapshot.State, key)
+			err = v.engine.Routing.CheckAbsent(snapshot.State, key)
 		}
 		if err != nil {
 			return nil, err
@@ -117,54 +142,25 @@ func (v *View[V]) value(key string, c cell.Cell) (V, error) {
 // row decodes a cell. It returns the key and the metadata with an error too,
 // and for a tombstone.
 func (v *View[V]) row(key string, c cell.Cell) (row Row[V], err error) {
-	source := c.Source()
-	for i, h := range source.Headers {
-		source.Headers[i].Value = bytes.Clone(h.Value)
-	}
-	row = Row[V]{Key: key, Version: source.ID, Time: source.Time, Headers: source.Headers, LogKey: bytes.Clone(source.LogKey)}
-	if source.Value != nil {
+	if row = metadataOf[V](key, c); c.Live() {
 		row.Value, err = v.value(key, c)
 	}
 	return row, err
 }
 
-// readable returns the generation that answers plain reads.
-func (e *engine) readable() (*store.Generation, error) {
-	c := e.condition.Load()
-	switch {
-	case c.ended != nil:
-		return nil, c.ended
-	case !c.ready:
-		return nil, ErrNotReady
-	}
-	if limit := e.opts.MaxStaleness; limit > 0 {
-		if asOf := c.generation.State().AsOf; time.Since(asOf) > limit {
-			return nil, c.explain(fmt.Errorf("%w: it was last current at %s, more than %v ago", ErrBehind, asOf.Format(time.RFC3339), limit))
-		}
-	}
-	return c.generation, nil
-}
+// lastDeadline is the end of the year 9999, past which a time has no standard text.
+const lastDeadline = 253402300799999
 
-// lookup returns an empty row with an error.
-func (e *engine) lookup(key string) (*store.Row, error) {
-	for {
-		g, err := e.readable()
-		if err != nil {
-			return new(store.Row), err
-		}
-		row := g.Hot(key)
-		if row == nil {
-			if row, err = g.Row(key); errors.Is(err, log.ErrClosed) {
-				continue // a rebuild has just replaced the generation
-			} else if err != nil {
-				return new(store.Row), err
-			}
-		}
-		if row.Cell == "" && e.subset() != nil {
-			err = e.outside(g.State(), key)
-		}
-		return row, err
+func metadataOf[V any](key string, c cell.Cell) Row[V] {
+	source := c.Source()
+	for i, h := range source.Headers {
+		source.Headers[i].Value = bytes.Clone(h.Value)
 	}
+	row := Row[V]{Key: key, Version: source.ID, Time: source.Time, Headers: source.Headers, LogKey: bytes.Clone(source.LogKey)}
+	if deadline := c.Deadline(); deadline != 0 {
+		row.Deadline = time.UnixMilli(min(deadline, lastDeadline))
+	}
+	return row
 }
 
 // cellOf copies a row's cell, so that no codec can reach what readers share.
@@ -173,16 +169,4 @@ func cellOf(row *store.Row) cell.Cell {
 		return nil
 	}
 	return cell.Cell(row.Cell)
-}
-
-func (e *engine) snapshot() (*store.Snapshot, error) {
-	for {
-		g, err := e.readable()
-		if err != nil {
-			return nil, err
-		}
-		if snapshot, err := g.Snapshot(); !errors.Is(err, log.ErrClosed) {
-			return snapshot, err
-		}
-	}
 }

@@ -4,8 +4,10 @@ import (
 	"context"
 	"iter"
 
-	"github.com/tabled/tabled/internal/cell"
-	"github.com/tabled/tabled/internal/store"
+	"github.com/tabled/tabled/internal/engine"
+
+	"github.com/tabled/tabled/internal/engine/cell"
+	"github.com/tabled/tabled/internal/engine/store"
 )
 
 // Range selects keys. The zero Range is all of them, in ascending order. A key
@@ -64,29 +66,16 @@ func (v *View[V]) ForEach(ctx context.Context, fn func(key string, value V) erro
 	return nil
 }
 
-func scan[T any](ctx context.Context, e *engine, r Range, decode func(string, cell.Cell) (T, error)) iter.Seq2[T, error] {
+func scan[T any](ctx context.Context, e *engine.View, r Range, decode func(string, cell.Cell) (T, error)) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
-		snapshot, err := e.snapshot()
+		snapshot, err := e.Snapshot()
 		if err == nil {
 			defer snapshot.Close()
-			err = eachRow(ctx, snapshot, r.bounds(), func(key string, c cell.Cell) bool { return yield(decode(key, c)) })
+			err = e.EachRow(ctx, snapshot, r.bounds(), func(key string, c cell.Cell) bool { return yield(decode(key, c)) })
 		}
 		if err != nil {
 			var zero T
 			yield(zero, err)
 		}
 	}
-}
-
-// eachRow lends fn the live cells within bounds, until it returns false.
-func eachRow(ctx context.Context, snapshot *store.Snapshot, b store.Bounds, fn func(string, cell.Cell) bool) error {
-	for entry, err := range snapshot.Scan(ctx, store.Rows, b) {
-		if err != nil {
-			return err
-		}
-		if c := cell.Cell(entry.Value); c.Live() && !fn(string(entry.Key), c) {
-			break
-		}
-	}
-	return nil
 }

@@ -12,7 +12,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/tabled/tabled/internal/store/storetest"
+	"github.com/tabled/tabled/internal/testkit/storetest"
 	"github.com/tabled/tabled/log"
 	"github.com/tabled/tabled/table"
 )
@@ -129,12 +129,16 @@ func TestUnknownRoutingIsTheSameOnEveryPath(t *testing.T) {
 			}
 			verify := func(path string, v *table.View[string]) {
 				_, _, err := v.Get(foreign)
-				if value, _, _ := v.Get(key); value != "1" || routingIsUnknown(v) != c.unknown || errors.Is(err, table.ErrOutsideSubset) == c.unknown {
+				outside, _ := errors.AsType[*table.SubsetError](err)
+				if value, _, _ := v.Get(key); value != "1" || routingIsUnknown(v) != c.unknown || outside == nil || (outside.Partition < 0) != c.unknown {
 					t.Errorf("%s: %q, %v, %v", path, value, err, v.Status().Warnings)
 				}
 				check(t, v.Close())
 			}
 			live := must(openOn(t, disk, lg, opts))
+			for i := range 30 * c.routed { // too many for any partitioner to explain
+				appendTo(t, lg, 0, fmt.Sprint("other", i), "1")
+			}
 			check(t, live.WaitFor(patient(t), appendTo(t, lg, 0, written, "1")))
 			verify("live", live)
 			verify("offline", must(openOn(t, disk, downLog{lg}, opts)))
@@ -182,7 +186,7 @@ func TestSubsetOfALogThatGrows(t *testing.T) {
 		check(t, live.WaitFor(patient(t), patch(t, lg, rows{moves: "2"})))
 		for _, v := range []*table.View[string]{live, open(t, lg, opts)} {
 			expect(t, v, want)
-			if _, _, err := v.Get(moves); errors.Is(err, table.ErrOutsideSubset) == moved || routingIsUnknown(v) != moved || v.Status().Rebuilds != 0 {
+			if _, _, err := v.Get(moves); !errors.Is(err, table.ErrOutsideSubset) || routingIsUnknown(v) != moved || v.Status().Rebuilds != 0 {
 				t.Errorf("moved is %t: %v, %+v", moved, err, v.Status())
 			}
 		}

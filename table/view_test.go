@@ -179,7 +179,7 @@ func TestRestartReadsOnlyWhatIsNew(t *testing.T) {
 
 func TestNewerFormatIsRefusedUntouched(t *testing.T) {
 	dir := t.TempDir()
-	check(t, os.WriteFile(filepath.Join(dir, "CURRENT"), []byte("tabled view format 2\nsomething else\n"), 0o600))
+	check(t, os.WriteFile(filepath.Join(dir, "CURRENT"), []byte("tabled view format 3\nsomething else\n"), 0o600))
 	check(t, os.Mkdir(filepath.Join(dir, "generation-9"), 0o700))
 	if _, err := table.Open(t.Context(), newLog(t, 1), table.String(), table.Options{Dir: dir}); !errors.Is(err, log.ErrFormat) {
 		t.Errorf("got %v, want ErrFormat", err)

@@ -6,18 +6,31 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"sync"
-	"sync/atomic"
 	"time"
+
+	"github.com/tabled/tabled/internal/engine/write"
 
 	"github.com/tabled/tabled/log"
 )
 
 // WriterOptions configure a [Writer]. The zero value works.
 type WriterOptions struct {
-	// PartitionRefresh is how long the writer trusts what it knows of the log's
-	// partitions and limits. Zero means one minute.
+	// PartitionRefresh is the longest that the writer trusts what it knows of the
+	// log's partitions, keys and limits. Zero means one minute.
 	PartitionRefresh time.Duration
+
+	// Partitioner chooses a key's partition. The zero value is learnt from a sample
+	// of the log, which takes the right to read it.
+	Partitioner log.Partitioner
+
+	// Dir is where the writer keeps its view of keys, if it needs one: see [Writer].
+	// If it is empty, that view lives in memory.
+	Dir string
+
+	// AnyEncoding allows records whose encoding plainly differs from that of the log's
+	// newest, such as JSON among Avro. Otherwise the writer samples those once, and
+	// refuses such a write with [log.ErrRefused].
+	AnyEncoding bool
 
 	// BeforeCommit listeners run in order before each batch is sent, and may add
 	// to its parameters. An error vetoes the whole write, as a [*VetoError].
@@ -35,20 +48,18 @@ type WriterOptions struct {
 // Writer writes to a table's log. It is safe for concurrent use, and needs no
 // closing.
 //
+// A write lands in the partition where its key already is. If no one partitioner
+// explains the log's keys, the writer asks a view where each key is: any plain one
+// that is open on the same [log.Log], or else one of keys alone, which it loads and
+// keeps until the log is closed. A delete of an absent key then writes nothing.
+//
 // A write returns once the log has stored it, with a position to pass to
 // [View.WaitFor]. Any error but [log.ErrUnknownOutcome] means that nothing was
-// stored.
+// stored. Concurrent writes to a partition share batches, and a lone one does not wait.
 type Writer[V any] struct {
-	log   log.Log
-	codec Codec[V]
-	opts  WriterOptions
-	known atomic.Pointer[knownInfo]
-}
-
-type knownInfo struct {
-	log.Info
-	end     log.Position
-	expires time.Time
+	engine    *write.Writer
+	codec     Codec[V]
+	listeners commitListeners
 }
 
 // Patch is a change to several keys. Other keys stay as they are.
@@ -61,33 +72,84 @@ type Patch[V any] struct {
 
 // NewWriter returns a writer to a log.
 func NewWriter[V any](lg log.Log, codec Codec[V], opts WriterOptions) *Writer[V] {
-	return &Writer[V]{log: lg, codec: codec, opts: opts}
+	listeners := commitListeners{opts.BeforeCommit, opts.AfterCommit}
+	inner := write.Options{PartitionRefresh: opts.PartitionRefresh, Partitioner: opts.Partitioner, Dir: opts.Dir, AnyEncoding: opts.AnyEncoding, Listeners: listeners.forEngine(false)}
+	return &Writer[V]{write.New(lg, inner), codec, listeners}
 }
 
+// Close closes the view of keys, if there is one, and waits for that. It is only
+// needed before [WriterOptions.Dir] is removed or used again. The writer still works.
+func (w *Writer[V]) Close() error { return w.engine.Close() }
+
 // Put sets a key.
-func (w *Writer[V]) Put(ctx context.Context, key string, value V) (log.Position, error) {
+func (w *Writer[V]) Put(ctx context.Context, key string, value V, options ...WriteOption) (log.Position, error) {
 	record, err := w.record(key, value)
 	if err != nil {
 		return log.Position{}, err
 	}
-	return w.write(ctx, []log.Record{record})
+	return w.write(ctx, []log.Record{record}, key, value, options)
 }
 
 // Delete removes a key, whether or not the table has it.
-func (w *Writer[V]) Delete(ctx context.Context, key string) (log.Position, error) {
-	return w.write(ctx, []log.Record{{Key: []byte(key)}})
+func (w *Writer[V]) Delete(ctx context.Context, key string, options ...WriteOption) (log.Position, error) {
+	return w.Patch(ctx, Patch[V]{Delete: []string{key}}, options...)
 }
 
 // Patch sets and removes keys. It is atomic in each partition, and so wholly
 // atomic in a table of one. If it is stored in some partitions only, the error
 // is a [*PartialError]. An empty patch writes nothing.
-func (w *Writer[V]) Patch(ctx context.Context, patch Patch[V]) (log.Position, error) {
+func (w *Writer[V]) Patch(ctx context.Context, patch Patch[V], options ...WriteOption) (log.Position, error) {
 	records, err := w.records(patch)
 	if err != nil {
 		return log.Position{}, err
 	}
-	return w.write(ctx, records)
+	key := firstKey(records)
+	return w.write(ctx, records, key, patch.Set[key], options)
 }
+
+func firstKey(records []log.Record) string {
+	if len(records) == 0 {
+		return ""
+	}
+	return string(records[0].Key)
+}
+
+// SweepOptions configure [Writer.Sweep]. The zero value works.
+type SweepOptions struct {
+	// Every is about how often to look for overdue rows. Zero means one second.
+	Every time.Duration
+	// Grace is how long a row must have been overdue. It should cover the skew between
+	// the clocks of the hosts. Zero means one second.
+	Grace time.Duration
+}
+
+// Sweep deletes the rows of a view whose deadlines have passed, until ctx ends or the view
+// does. Run it on a goroutine of its own. Each delete is conditional on the row's version, so
+// a renewal always wins, and any number of processes may sweep one table.
+//
+// It retries through outages, and tells the view's logger. It returns [log.ErrRefused] if
+// the log takes no conditions or the view has a mapping. It leaves a key with two sources.
+func (w *Writer[V]) Sweep(ctx context.Context, view *View[V], opts SweepOptions) error {
+	if view == nil || opts.Every < 0 || opts.Grace < 0 {
+		return fmt.Errorf("%w: a sweep needs a view of the log, and times that are not negative", log.ErrRefused)
+	}
+	return w.engine.Sweep(ctx, view.engine, cmp.Or(opts.Every, time.Second), cmp.Or(opts.Grace, time.Second))
+}
+
+// WriterStats are a writer's totals, with those of its pipelines and its sweeps.
+type WriterStats struct {
+	// Records and Batches count what the log has stored.
+	Records, Batches int64
+	// FailedBatches were not stored, and UnknownBatches may have been.
+	FailedBatches, UnknownBatches int64
+	// Conflicts counts the conditional writes whose condition failed.
+	Conflicts int64
+	// AppendTime is how long the log took over all the batches.
+	AppendTime time.Duration
+}
+
+// Stats returns the writer's totals so far.
+func (w *Writer[V]) Stats() WriterStats { return WriterStats(w.engine.Stats()) }
 
 func (w *Writer[V]) record(key string, value V) (log.Record, error) {
 	data, err := w.codec.Encode(value)
@@ -118,106 +180,13 @@ func (w *Writer[V]) records(patch Patch[V]) ([]log.Record, error) {
 	return records, nil
 }
 
-// info describes the log, as of the refresh interval at worst.
-func (w *Writer[V]) info(ctx context.Context) (*knownInfo, error) {
-	if known := w.known.Load(); known != nil && time.Now().Before(known.expires) {
-		return known, nil
-	}
-	end, err := w.log.End(ctx)
-	if err != nil {
-		return nil, err
-	}
-	info, err := w.log.Info(ctx)
-	if err != nil {
-		return nil, err
-	}
-	known := &knownInfo{info, end, time.Now().Add(cmp.Or(w.opts.PartitionRefresh, defaultPartitionRefresh))}
-	w.known.Store(known)
-	return known, nil
-}
-
-// append stores a commit's batch, and settles the commit.
-func (w *Writer[V]) append(ctx context.Context, info *knownInfo, c *Commit, check log.Check) {
-	id, err := w.log.Append(ctx, c.Partition, c.Records, check)
-	// A write before the end that was seen went to a topic that has been made
-	// again. A view of the old one must not take its position as reached.
-	if err == nil && info.end.Covers(id.Position()) {
-		w.known.Store(nil)
-		if info, err = w.info(ctx); err != nil {
-			err = fmt.Errorf("%w: the log was replaced or truncated: %w", log.ErrUnknownOutcome, err)
-		}
-	}
-	if c.settle(err); err == nil {
-		c.ID, c.Position = id, log.Start(info.ID).With(c.Partition, id.Offset.Next(), "")
-	}
-}
-
-// later merges two positions, unless the second is of another, newer log.
-func later(position, next log.Position) log.Position {
-	if position.LogID() != next.LogID() {
-		return next
-	}
-	return position.Merge(next)
-}
-
-// write stores records as one batch in each partition.
-func (w *Writer[V]) write(ctx context.Context, records []log.Record) (position log.Position, err error) {
-	defer func() {
-		if err != nil {
-			w.known.Store(nil) // the log may have changed, or be mended before a retry
-		}
-	}()
-	info, err := w.info(ctx)
+// write takes the first record's key and value for [Returning].
+func (w *Writer[V]) write(ctx context.Context, records []log.Record, key string, value V, options []WriteOption) (log.Position, error) {
+	o, err := parseOptions[V](options, len(records))
 	if err != nil {
 		return log.Position{}, err
 	}
-	batches := map[int][]log.Record{}
-	for _, r := range records {
-		partition := w.log.Route(string(r.Key), info.Partitions)
-		batches[partition] = append(batches[partition], r)
-	}
-	for partition, batch := range batches {
-		if err := info.Validate(partition, batch); err != nil {
-			return log.Position{}, err
-		}
-	}
-	commits := w.newCommits(ctx, batches)
-	w.commit(ctx, commits, func() {
-		var appends sync.WaitGroup
-		for i := range commits {
-			if i == len(commits)-1 {
-				w.append(ctx, info, &commits[i], nil)
-			} else {
-				appends.Go(func() { w.append(ctx, info, &commits[i], nil) })
-			}
-		}
-		appends.Wait()
-	})
-	return result(log.Start(info.ID), commits)
-}
-
-// result sums up the commits of one write.
-func result(position log.Position, commits []Commit) (log.Position, error) {
-	var err error
-	for _, c := range commits {
-		// One failure tells the cause, unless another leaves the outcome open.
-		if c.Outcome == Stored {
-			position = later(position, c.Position)
-		} else if err == nil || c.Outcome == Unknown {
-			err = c.Err
-		}
-	}
-	if err == nil {
-		return position, nil
-	}
-	partial := &PartialError{Err: err}
-	for _, c := range commits {
-		for i := 0; c.Outcome == Stored && i < len(c.Records); i++ {
-			partial.Stored = append(partial.Stored, string(c.Records[i].Key))
-		}
-	}
-	if slices.Sort(partial.Stored); len(partial.Stored) == 0 {
-		return log.Position{}, err
-	}
-	return position, partial
+	o.addTo(records, nil)
+	result, err := w.engine.Write(ctx, records, o.expires())
+	return finishWrite(&o, key, value, result, err)
 }

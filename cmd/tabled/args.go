@@ -1,40 +1,16 @@
 package main
 
 import (
-	"errors"
 	"fmt"
-	"os"
 	"strings"
+
+	"github.com/tabled/tabled/internal/app/options"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/tabled/tabled/internal/jsonl"
+	"github.com/tabled/tabled/internal/app/rowio/jsonl"
 )
-
-func givenFlags(flags *pflag.FlagSet) (names []string) {
-	flags.Visit(func(flag *pflag.Flag) { names = append(names, flag.Name) })
-	return names
-}
-
-func variableFor(flag string) string {
-	return "TABLED_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
-}
-
-// flagsFromEnvironment sets each flag that was not given from its TABLED_
-// variable, unless that is empty.
-func flagsFromEnvironment(flags *pflag.FlagSet) error {
-	var errs []error
-	flags.VisitAll(func(flag *pflag.Flag) {
-		variable := variableFor(flag.Name)
-		if value := os.Getenv(variable); value != "" && !flag.Changed && flag.Name != "help" {
-			if err := flags.Set(flag.Name, value); err != nil {
-				errs = append(errs, fmt.Errorf("%s: %w", variable, err))
-			}
-		}
-	})
-	return errors.Join(errs...)
-}
 
 // argsOfUse accepts as many arguments as a command's Use names.
 func argsOfUse(cmd *cobra.Command, args []string) error {
@@ -64,4 +40,8 @@ func (k *keyFlag) decode(arg string) (string, error) {
 		return "", fmt.Errorf("the key %.80q %w", arg, err)
 	}
 	return string(key), nil
+}
+
+func jsonFlag(cmd *cobra.Command, asJSON *bool, usage string) {
+	options.Settings(cmd.Flags(), func(flags *pflag.FlagSet) { flags.BoolVar(asJSON, "json", false, usage) })
 }

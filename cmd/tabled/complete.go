@@ -6,9 +6,11 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tabled/tabled/internal/app/terminal"
+
 	"github.com/spf13/cobra"
 
-	"github.com/tabled/tabled/cmd/tabled/internal/shape"
+	"github.com/tabled/tabled/internal/app/shape"
 	"github.com/tabled/tabled/statestore"
 )
 
@@ -46,12 +48,16 @@ func (a *app) completeArgument(cmd *cobra.Command, args []string, prefix string)
 	}
 	ctx, cancel := context.WithTimeout(cmd.Context(), completionWait)
 	defer cancel()
-	list := a.catalog.Tables
+	list := a.tables.Tables
 	if wanted == "COMPONENT" {
-		list = a.states().Components
+		states, err := a.states()
+		if err != nil {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+		list = states.Components
 	}
 	found, _ := list(ctx) // the command itself will tell what is wrong
 	return slices.DeleteFunc(found, func(name string) bool {
-		return !strings.HasPrefix(name, prefix) || printable(name) != name || strings.ContainsAny(name, "\t\n")
+		return !strings.HasPrefix(name, prefix) || terminal.Printable(name) != name || strings.ContainsAny(name, "\t\n")
 	}), cobra.ShellCompDirectiveNoFileComp
 }

@@ -2,11 +2,16 @@ package main
 
 import (
 	"fmt"
+	"regexp"
+	"slices"
 	"strings"
+
+	"github.com/tabled/tabled/internal/app/options"
+	"github.com/tabled/tabled/internal/app/terminal"
 
 	"github.com/spf13/cobra"
 
-	"github.com/tabled/tabled/internal/doctor"
+	"github.com/tabled/tabled/internal/app/doctor"
 )
 
 func (a *app) doctorCommand() *cobra.Command {
@@ -20,7 +25,8 @@ func (a *app) doctorCommand() *cobra.Command {
 		Long: `doctor reads a table's settings and its whole log, and explains what endangers
 it: no compaction, retention that deletes live keys, short tombstone retention,
 a hanging transaction, records with no key, keys with two sources, a backlog
-of superseded records, and what goes wrong in Debezium's topics.
+of superseded records, and what goes wrong in Debezium's topics. If the
+table needs flags to be read, it prints the command that has them.
 
 It changes nothing unless asked. The exit status is 0 whatever it finds.`,
 		Example: `  tabled doctor users
@@ -31,20 +37,41 @@ It changes nothing unless asked. The exit status is 0 whatever it finds.`,
 			if err := a.checkShape(cmd.Context(), args[0]); err != nil {
 				return err
 			}
-			report, err := a.catalog.Doctor(cmd.Context(), args[0], opts)
+			report, err := a.tables.Doctor(cmd.Context(), args[0], opts)
 			if err != nil {
 				return err
 			}
-			if asJSON {
+			if report.ReadFlags = a.Shape.Format.FillIn(report.ReadFlags); asJSON {
 				return a.printJSON(report)
 			}
-			return a.printLine(printable(describeReport(report, opts)))
+			return a.printLine(terminal.Printable(describeReport(report, opts) + a.describeRead(report)))
 		},
 	}
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	jsonFlag(cmd, &asJSON, "print JSON")
 	cmd.Flags().BoolVar(&opts.DeleteOlderSources, "delete-older-sources", false, "delete a key that is in several partitions from all but the one that wins")
-	a.shape.Format.Register(cmd.Flags())
+	cmd.Flags().BoolVar(&opts.KeepRawLog, "keep-raw-log", false, "give a Pulsar topic the policies of a new table, which keeps its raw log for ever")
+	options.Settings(cmd.Flags(), a.Shape.Format.Register)
 	return cmd
+}
+
+var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
+
+// describeRead gives the command that reads a table which needs flags, for a shell.
+func (a *app) describeRead(report doctor.Report) string {
+	if len(report.ReadFlags) == 0 {
+		return ""
+	}
+	words := []string{"tabled"}
+	if slices.Contains(a.typed, "log") {
+		words = append(words, "--log", withoutCredentials(a.Where))
+	}
+	words = append(append(words, "scan", report.Table), report.ReadFlags...)
+	for i, word := range words {
+		if !plainWord.MatchString(word) {
+			words[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+		}
+	}
+	return "\n\nRead it with:\n  " + strings.Join(words, " ")
 }
 
 func describeReport(report doctor.Report, opts doctor.Options) string {

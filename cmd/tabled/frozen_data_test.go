@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tabled/tabled/internal/compat"
+	"github.com/tabled/tabled/internal/testkit/compat"
 	"github.com/tabled/tabled/log"
 )
 
@@ -74,6 +74,12 @@ func TestFrozenDataDirectory(t *testing.T) {
 		fmt.Fprintf(&text, "$ tabled %s\n%s", line, runIn(t, dir, line, exitOK))
 	}
 	views := strings.Join(generations(t, dir), "\n")
+	// The Debezium format now reads keys otherwise, so that view alone must load again.
+	const formatted = "/views/@shapes/orders/d7b6119aa9c920a4/generation-"
+	if !strings.Contains(views, formatted+"2") {
+		t.Errorf("the Debezium view was not loaded again; there are\n%s", views)
+	}
+	views = strings.Replace(views, formatted+"2", formatted+"1", 1)
 	if before := strings.Join(generations(t, frozenData(t)), "\n"); views != before {
 		t.Errorf("views were loaded again; there were\n%s\nand there are\n%s", before, views)
 	}
@@ -87,7 +93,7 @@ func TestFrozenNewerViewsAreNeitherUsedNorEvicted(t *testing.T) {
 		t.Fatalf("the views with a shape are %q", shaped)
 	}
 	for _, view := range shaped {
-		compat.Replace(t, filepath.Join(view, "CURRENT"), "format 1", "format 2")
+		compat.Replace(t, filepath.Join(view, "CURRENT"), "format 1", "format 3")
 	}
 	compat.Untouched(t, shaped[0], func() {
 		compat.Untouched(t, shaped[1], func() {

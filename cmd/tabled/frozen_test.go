@@ -1,18 +1,19 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/tabled/tabled/internal/app/daemon"
+	"github.com/tabled/tabled/internal/app/options"
+
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/tabled/tabled/internal/compat"
-	"github.com/tabled/tabled/log"
+	"github.com/tabled/tabled/internal/testkit/compat"
 	"github.com/tabled/tabled/table"
 )
 
@@ -41,7 +42,7 @@ func TestFrozenCommands(t *testing.T) {
 			if cmd.PersistentFlags().Lookup(flag.Name) != nil {
 				reach = ", inherited"
 			}
-			add("--%s %s, default %q, from %s%s", flag.Name, flag.Value.Type(), flag.DefValue, variableOf(t, flag.Name), reach)
+			add("--%s %s, default %q, from %s%s", flag.Name, flag.Value.Type(), flag.DefValue, variableOf(t, flag), reach)
 			if flag.Shorthand != "" {
 				add("--%s is also -%s", flag.Name, flag.Shorthand)
 			}
@@ -61,12 +62,13 @@ func TestFrozenCommands(t *testing.T) {
 }
 
 // variableOf returns the environment variable that is seen to set a flag.
-func variableOf(t *testing.T, name string) string {
-	variable := "TABLED_" + strings.ToUpper(strings.ReplaceAll(name, "-", "_"))
+func variableOf(t *testing.T, flag *pflag.Flag) string {
+	variable := "TABLED_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
 	t.Setenv(variable, "set")
 	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
-	value := flags.String(name, "", "")
-	if flagsFromEnvironment(flags) != nil || *value != "set" {
+	value := flags.String(flag.Name, "", "")
+	flags.Lookup(flag.Name).Annotations = flag.Annotations
+	if options.FromEnvironment(flags, func(string, ...any) {}) != nil || *value != "set" {
 		return "no variable"
 	}
 	return variable
@@ -81,7 +83,7 @@ func flagsOfServe() *pflag.FlagSet {
 
 // The keys are those that the parsers take, of all the names that they might.
 func TestFrozenConfigKeys(t *testing.T) {
-	names := append([]string{"version", "tables", "indexes", "no-such-key"}, viewSettings...)
+	names := append([]string{"version", "tables", "indexes", "no-such-key"}, daemon.ViewSettings...)
 	for _, cmd := range allCommands() {
 		cmd.LocalFlags().VisitAll(func(flag *pflag.Flag) { names = append(names, flag.Name) })
 	}
@@ -89,10 +91,10 @@ func TestFrozenConfigKeys(t *testing.T) {
 	var facts []string
 	flags := flagsOfServe()
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
-		if _, err := parseServeConfig(name+" = '1'", flags); known(err) {
+		if _, err := daemon.ParseConfig(name+" = '1'", flags); known(err) {
 			facts = append(facts, "config file: "+name)
 		}
-		if _, err := parseServeConfig("[tables.t]\n"+name+" = '1'", flags); known(err) {
+		if _, err := daemon.ParseConfig("[tables.t]\n"+name+" = '1'", flags); known(err) {
 			facts = append(facts, "config file: tables.NAME."+name)
 		}
 		if _, err := table.OptionsFromMap(map[string]string{name: "1"}); known(err) {
@@ -103,29 +105,4 @@ func TestFrozenConfigKeys(t *testing.T) {
 		t.Fatalf("the test cannot tell a known key from an unknown one:\n%s", text)
 	}
 	compat.Check(t, "config.txt", facts)
-}
-
-func TestFrozenConfigFile(t *testing.T) {
-	const text = `version = 1
-listen = "127.0.0.1:7171"
-read-only = true
-
-[tables."shop.orders"]
-format = "debezium"
-subset = [0, 2]
-cache-bytes = "8MiB"
-
-[tables."shop.orders".indexes]
-city = "address.city"
-`
-	flags := flagsOfServe()
-	tables, err := parseServeConfig(text, flags)
-	c := tables["shop.orders"]
-	got := fmt.Sprintln(flags.Lookup("listen").Value, flags.Lookup("read-only").Value, c.shape.Format.Name, c.shape.Subset, c.view, c.shape.Indexes, err)
-	if want := "127.0.0.1:7171 true debezium 0,2 map[cache-bytes:8MiB] [city=address.city] <nil>\n"; got != want {
-		t.Errorf("the file gives %swant %s", got, want)
-	}
-	if _, err := parseServeConfig("version = 2\nof-another-shape = 1", flagsOfServe()); !errors.Is(err, log.ErrFormat) {
-		t.Errorf("a newer version gives %v, want ErrFormat", err)
-	}
 }

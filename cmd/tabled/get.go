@@ -6,11 +6,13 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/tabled/tabled/internal/app/terminal"
+
 	"github.com/spf13/cobra"
 
-	"github.com/tabled/tabled/cmd/tabled/internal/shape"
-	"github.com/tabled/tabled/internal/catalog"
-	"github.com/tabled/tabled/internal/jsonl"
+	"github.com/tabled/tabled/internal/app/catalog"
+	"github.com/tabled/tabled/internal/app/rowio/jsonl"
+	"github.com/tabled/tabled/internal/app/shape"
 	"github.com/tabled/tabled/log"
 )
 
@@ -49,12 +51,12 @@ func (a *app) getCommand() *cobra.Command {
 			case !found && status.Subset != nil:
 				return fmt.Errorf("%w: %q has no %.200q in the partitions %s", errAbsent, args[0], key, shape.PartitionsText(status.Subset))
 			case !found:
-				return fmt.Errorf("%w: %q has no %.200q", errAbsent, args[0], key)
+				return catalog.Explained(fmt.Errorf("%w: %q has no %.200q", errAbsent, args[0], key), a.explainMiss(cmd.Context(), reader, key))
 			case asJSON:
-				_, err := output{a.stdout}.Write(jsonl.Entry{Row: row}.AppendWithMetadata(nil))
+				_, err := a.output().Write(jsonl.Entry{Row: row}.AppendWithMetadata(nil))
 				return err
-			case isTerminal(a.stdout):
-				return a.printLine(printable(string(row.Value)))
+			case terminal.Is(a.stdout):
+				return a.printLine(terminal.Printable(string(row.Value)))
 			}
 			return a.printLine(string(row.Value))
 		},
@@ -63,8 +65,16 @@ func (a *app) getCommand() *cobra.Command {
 	cmd.Flags().Func("at-least", "answer only from a table that has reached `POSITION`", func(token string) error {
 		return atLeast.UnmarshalText([]byte(token))
 	})
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON, with the version and the record's time and headers")
+	jsonFlag(cmd, &asJSON, "print JSON, with the version and the record's time and headers")
 	return cmd
+}
+
+func (a *app) explainMiss(ctx context.Context, reader catalog.Reader, key string) string {
+	explanation := reader.ExplainMiss(ctx, key)
+	if explanation != "" && len(a.Shape.Format.KeyColumns) > 0 {
+		explanation += "\n--key-columns makes a key only for records that have none, and drops no part of one"
+	}
+	return explanation
 }
 
 func waitFor(ctx context.Context, reader catalog.Reader, position log.Position) error {

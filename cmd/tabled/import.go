@@ -6,17 +6,17 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"sync/atomic"
+
+	"github.com/tabled/tabled/internal/app/terminal"
 
 	"github.com/spf13/cobra"
 
-	"github.com/tabled/tabled/internal/catalog"
-	"github.com/tabled/tabled/internal/rowfile"
-	"github.com/tabled/tabled/log"
+	"github.com/tabled/tabled/internal/app/catalog"
+	"github.com/tabled/tabled/internal/app/rowio"
 )
 
 type importFlags struct {
-	columns rowfile.Columns
+	columns rowio.Columns
 	dryRun  bool
 }
 
@@ -33,13 +33,16 @@ JSON Lines, as export prints them:
   {"key":"b","value":null}                      deletes one
   {"key_base64":"/w==","value_base64":"AP8="}   carries any bytes
 
-A dump of kcat -J keeps its bytes, deletes, headers and times.
+A line may have a time and headers too. A dump of kcat -J keeps its bytes, deletes,
+headers and times. It is read to its end first, and each key's winning record is
+written.
 
 A file is CSV or TSV if it is named so, or if a column flag is given. It needs a
 header. With the columns key and value, each row sets one to the other. With any
 others, the value is the row as a JSON object of strings, named in lower case.
 
-A bad line stops the import. The lines before it are written, and none after.`,
+A bad line stops the import. The lines before it are written, and none after;
+of a dump, none at all.`,
 		Example: `  tabled import users users.jsonl
   tabled import users users.csv --key-column id --dry-run
   kcat -C -b localhost:9092 -t users -e -J | tabled import users -
@@ -68,19 +71,21 @@ A bad line stops the import. The lines before it are written, and none after.`,
 }
 
 func (a *app) importFrom(ctx context.Context, name, source string, file *os.File, flags importFlags) error {
-	input := &meteredReader{Reader: file}
+	a.irrevocable = true
+	input := &rowio.MeteredReader{Reader: file}
 	var done func() float64
 	if size, ok := regularSize(file); ok {
-		done = func() float64 { return float64(input.bytes.Load()) / float64(max(size, 1)) }
+		done = func() float64 { return float64(input.Bytes.Load()) / float64(max(size, 1)) }
 	} else {
-		pipe := interruptible(ctx, file)
+		pipe := rowio.Interruptible(ctx, file)
 		defer pipe.Close()
 		input.Reader = pipe
 	}
-	rows, err := rowfile.Open(input, source, flags.columns)
+	rows, err := rowio.Open(ctx, input, source, flags.columns, a.Budget)
 	if err != nil {
 		return fmt.Errorf("%s: %w\nnothing was written", source, err)
 	}
+	defer rows.Close()
 	defer func() {
 		for _, warning := range rows.Warnings() {
 			a.warn("%s: %s", source, warning)
@@ -91,11 +96,15 @@ func (a *app) importFrom(ctx context.Context, name, source string, file *os.File
 	}
 
 	// A file that is bad from its first line must not leave a new table behind.
+	stop := terminal.ShowProgress(a.stderr, "reading "+source, done)
 	first, readErr := rows.Next()
+	if stop(); readErr != nil && ctx.Err() != nil {
+		readErr = errInterrupted
+	}
 	if readErr != nil && !errors.Is(readErr, io.EOF) {
 		return fmt.Errorf("%s: %w\nnothing was written", source, readErr)
 	}
-	writer, err := a.writer(ctx, name)
+	pipeline, err := a.tables.Pipeline(ctx, name, a.writer)
 	if err != nil {
 		if ctx.Err() != nil {
 			err = errInterrupted
@@ -104,10 +113,11 @@ func (a *app) importFrom(ctx context.Context, name, source string, file *os.File
 	}
 	if readErr != nil {
 		a.warn("%s has no records", source)
-		return nil
+		_, err := pipeline.Close()
+		return err
 	}
-	stop := a.showProgress("importing "+name, done)
-	position, err := copyRecords(ctx, writer, first, rows)
+	stop = terminal.ShowProgress(a.stderr, "importing "+name, done)
+	position, err := rowio.Copy(ctx, pipeline, first, rows)
 	stop()
 	if err != nil {
 		return fmt.Errorf("%s: %w", source, err)
@@ -119,9 +129,9 @@ func (a *app) importFrom(ctx context.Context, name, source string, file *os.File
 // default, which is Kafka's.
 const smallBatchBytes = 1_000_000
 
-func (a *app) dryRun(ctx context.Context, source string, rows rowfile.Reader, done func() float64) error {
-	stop := a.showProgress("checking "+source, done)
-	summary, err := rowfile.Check(ctx, rows)
+func (a *app) dryRun(ctx context.Context, source string, rows rowio.Reader, done func() float64) error {
+	stop := terminal.ShowProgress(a.stderr, "checking "+source, done)
+	summary, err := rowio.Check(ctx, rows)
 	stop()
 	if ctx.Err() != nil {
 		err = errInterrupted
@@ -133,74 +143,5 @@ func (a *app) dryRun(ctx context.Context, source string, rows rowfile.Reader, do
 		a.warn("%s: line %d: the record has %d bytes, and a dry run does not ask the log how many it takes; the defaults are about 1 MiB on Kafka, 4.8 MiB on Pulsar and 8 MiB in a directory",
 			source, summary.LargestLine, summary.LargestBytes)
 	}
-	return a.printLine(fmt.Sprintf("would write %s: %d to set and %d to delete", records(summary.Sets+summary.Deletes), summary.Sets, summary.Deletes))
-}
-
-// copyRecords writes record and then the rest of rows. Its error says what was
-// written all the same.
-func copyRecords(ctx context.Context, writer catalog.Writer, record log.Record, rows rowfile.Reader) (log.Position, error) {
-	pipeline := writer.Pipeline(ctx)
-	var (
-		stopErr  error
-		accepted int64
-		lastLine int
-	)
-	for stopErr == nil {
-		if err := pipeline.Append(record); err != nil {
-			stopErr = fmt.Errorf("line %d: %w", rows.Line(), err)
-			break
-		}
-		accepted, lastLine = accepted+1, rows.Line()
-		record, stopErr = rows.Next()
-	}
-	position, err := pipeline.Close()
-	if err == nil && errors.Is(stopErr, io.EOF) {
-		return position, nil
-	}
-	stored := pipeline.Stored()
-	switch {
-	case ctx.Err() != nil:
-		stopErr = errInterrupted
-	case stored < accepted || errors.Is(stopErr, io.EOF):
-		stopErr = err // the log failed, and not the line that was read last
-	}
-	switch {
-	case accepted == 0:
-		return log.Position{}, fmt.Errorf("%w\nnothing was written", stopErr)
-	case stored == accepted:
-		return log.Position{}, fmt.Errorf("%w\nwritten: %s, through line %d, and nothing after it", stopErr, records(stored), lastLine)
-	}
-	return log.Position{}, fmt.Errorf("%w\nwritten for certain: %d of the %s through line %d, and nothing after it; importing them again is safe",
-		stopErr, stored, records(accepted), lastLine)
-}
-
-func records(n int64) string {
-	if n == 1 {
-		return "1 record"
-	}
-	return fmt.Sprintf("%d records", n)
-}
-
-type meteredReader struct {
-	io.Reader
-	bytes atomic.Int64
-}
-
-func (m *meteredReader) Read(p []byte) (int, error) {
-	n, err := m.Reader.Read(p)
-	m.bytes.Add(int64(n))
-	return n, err
-}
-
-// interruptible returns r's bytes until ctx ends. Nothing can break off a read
-// of an idle standard input, so that is left to end with the process.
-func interruptible(ctx context.Context, r io.Reader) io.ReadCloser {
-	out, in := io.Pipe()
-	release := context.AfterFunc(ctx, func() { in.CloseWithError(errInterrupted) })
-	go func() {
-		defer release()
-		_, err := io.Copy(in, r)
-		in.CloseWithError(err)
-	}()
-	return out
+	return a.printLine(fmt.Sprintf("would write %s: %d to set and %d to delete", rowio.Records(summary.Sets+summary.Deletes), summary.Sets, summary.Deletes))
 }

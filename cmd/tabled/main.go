@@ -2,8 +2,8 @@
 // in a directory, on Kafka or on Pulsar. Run "tabled help" for the commands.
 //
 // Data goes to standard output, and progress and errors to standard error. The
-// exit status is 0 for success, 1 for an absent key or a failed condition, and 2
-// for any other error.
+// exit status is 0 for success, 1 for an absent key, a failed condition or a view
+// that differs from its log, and 2 for any other error.
 package main
 
 import (
@@ -14,18 +14,22 @@ import (
 	"os/signal"
 	"syscall"
 
+	"github.com/tabled/tabled/internal/app/rowio"
+	"github.com/tabled/tabled/internal/app/terminal"
+
+	"github.com/tabled/tabled/internal/logio/dirlock"
 	"github.com/tabled/tabled/table"
 )
 
 const (
 	exitOK    = 0
-	exitNo    = 1 // an absent key, or a failed condition
+	exitNo    = 1 // an absent key, a failed condition, or a view that differs
 	exitError = 2
 )
 
 var (
 	errAbsent      = errors.New("no such key")
-	errInterrupted = errors.New("interrupted")
+	errInterrupted = rowio.ErrInterrupted
 )
 
 func main() {
@@ -46,7 +50,7 @@ func main() {
 func run(ctx context.Context, a *app, args []string) int {
 	root := a.rootCommand()
 	root.SetArgs(args)
-	err := root.ExecuteContext(ctx)
+	err := root.ExecuteContext(dirlock.WithReport(ctx, a.warnOf))
 	switch {
 	case errors.Is(err, errOutputClosed):
 		err = nil
@@ -54,14 +58,17 @@ func run(ctx context.Context, a *app, args []string) int {
 		// Only a bare cancellation: one that is wrapped may say what was written.
 		err = errInterrupted
 	}
-	if closeErr := a.close(); err == nil {
+	if errors.Is(err, table.ErrPartial) && a.AllowPartial && a.tables.Connection != nil && a.tables.ThroughDaemon() {
+		err = fmt.Errorf("%w\na daemon has the view, so give the flag to `tabled serve`", err)
+	}
+	if closeErr := a.tables.Close(); err == nil {
 		err = closeErr
 	}
 	if err == nil {
 		return exitOK
 	}
-	_, _ = fmt.Fprintln(a.stderr, "tabled:", printable(withoutCredentials(err.Error())))
-	if errors.Is(err, errAbsent) || errors.Is(err, table.ErrConflict) {
+	_, _ = fmt.Fprintln(a.stderr, "tabled:", terminal.Printable(withoutCredentials(err.Error())))
+	if errors.Is(err, errAbsent) || errors.Is(err, errDiffers) || errors.Is(err, table.ErrConflict) {
 		return exitNo
 	}
 	return exitError

@@ -2,7 +2,6 @@ package main
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"fmt"
 	"net"
@@ -13,15 +12,10 @@ import (
 	"strconv"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
 	"github.com/spf13/cobra"
-
-	"github.com/tabled/tabled/internal/catalog"
-	"github.com/tabled/tabled/internal/jsonl"
-	"github.com/tabled/tabled/log"
 )
 
 func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"tabled": main}) }
@@ -128,54 +122,4 @@ func TestEveryCommandHasAnExample(t *testing.T) {
 		}
 	}
 	check(new(app).rootCommand())
-}
-
-func TestPrintable(t *testing.T) {
-	if got, want := printable("é\ufffd\t\n\x1b[2J\r\u009b\xff"), "é\ufffd\t\n"+`\x1b[2J\r\u009b\xff`; got != want {
-		t.Errorf("printable = %q, want %q", got, want)
-	}
-}
-
-func TestProgressShowsOnlyForLongWork(t *testing.T) {
-	draw := func(work time.Duration, done func() float64) string {
-		var out bytes.Buffer
-		synctest.Test(t, func(*testing.T) {
-			stop := drawProgress(&out, "loading users", done)
-			time.Sleep(work)
-			stop()
-		})
-		return out.String()
-	}
-	half := func() float64 { return 0.5 }
-	if got := draw(progressDelay/2, half); got != "" {
-		t.Errorf("quick work drew %q", got)
-	}
-	if got := draw(time.Second, half); !strings.Contains(got, "loading users  50%") || !strings.HasSuffix(got, " \r") {
-		t.Errorf("long work drew %q, want a bar at 50%% that is then erased", got)
-	}
-	if got := draw(time.Second, nil); !strings.Contains(got, "loading users") || !strings.HasSuffix(got, " \r") {
-		t.Errorf("work of unknown length drew %q, want a spinner that is then erased", got)
-	}
-}
-
-// failingLog takes every record, and then finds that it stored only one.
-type failingLog struct{ catalog.Writer }
-
-func (f failingLog) Pipeline(context.Context) catalog.Pipeline { return f }
-func (failingLog) Append(log.Record) error                     { return nil }
-func (failingLog) Close() (log.Position, error)                { return log.Position{}, log.ErrUnknownOutcome }
-func (failingLog) Stored() int64                               { return 1 }
-
-func TestImportDoesNotClaimWhatTheLogLost(t *testing.T) {
-	for _, last := range []string{"", "a bad line"} {
-		lines := jsonl.NewReader(strings.NewReader(strings.Repeat(`{"key":"a","value":"1"}`+"\n", 3) + last))
-		first, err := lines.Next()
-		if err != nil {
-			t.Fatal(err)
-		}
-		_, err = copyRecords(t.Context(), failingLog{}, first, lines)
-		if !errors.Is(err, log.ErrUnknownOutcome) || !strings.Contains(err.Error(), "1 of the 3 records through line 3") {
-			t.Errorf("with %q last: %v", last, err)
-		}
-	}
 }

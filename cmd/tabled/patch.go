@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tabled/tabled/internal/jsonl"
+	"github.com/tabled/tabled/internal/app/rowio/jsonl"
 )
 
 func (a *app) patchCommand() *cobra.Command {

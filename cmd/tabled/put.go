@@ -14,7 +14,7 @@ func (a *app) putCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "put TABLE KEY VALUE",
 		Short:   "Set a key, and print the position",
-		Example: "  tabled put users 42 alice\n  tabled put users 42 bob --if-version 0:17\n  tabled put balances 42 -- -10",
+		Example: "  tabled put users 42 alice\n  tabled put users 42 bob --if-version 0:17\n  tabled put logins cookie-1 ada --ttl 30m\n  tabled put balances 42 -- -10",
 		Args:    argsOfUse,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			key, err := keys.decode(args[1])

@@ -15,8 +15,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tabled/tabled/internal/daemonfile"
-	"github.com/tabled/tabled/internal/dirlock"
+	"github.com/tabled/tabled/internal/app/daemon/daemonfile"
+	"github.com/tabled/tabled/internal/logio/dirlock"
 	"github.com/tabled/tabled/log"
 )
 
@@ -32,9 +32,9 @@ func tabledIn(dir string, args ...string) *exec.Cmd {
 }
 
 // launchDaemon serves the default directory under dir.
-func launchDaemon(dir string) (url string, stop func(), err error) {
+func launchDaemon(dir string, flags ...string) (url string, stop func(), err error) {
 	var said bytes.Buffer
-	cmd := tabledIn(dir, "serve", "--listen", "127.0.0.1:0")
+	cmd := tabledIn(dir, append([]string{"serve", "--listen", "127.0.0.1:0"}, flags...)...)
 	cmd.Stderr = &said
 	if err := cmd.Start(); err != nil {
 		return "", nil, err

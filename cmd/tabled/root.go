@@ -1,31 +1,37 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"time"
+
+	"github.com/tabled/tabled/internal/app/options"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/tabled/tabled/cmd/tabled/internal/backend"
-	"github.com/tabled/tabled/cmd/tabled/internal/shape"
-	"github.com/tabled/tabled/internal/catalog"
+	"github.com/tabled/tabled/internal/app/backend"
+	"github.com/tabled/tabled/internal/app/catalog"
+	"github.com/tabled/tabled/internal/app/shape"
 )
 
 // app is what the commands share.
 type app struct {
 	stdin, stdout, stderr *os.File
 
-	where    string
-	state    stateFlags
-	views    viewFlags
-	security backend.Security
-	catalog  catalog.Catalog
+	options.Common
+	scope  string          // of component state
+	tables backend.Session // serve has none
+	// irrevocable means that the command has printed or has read its input, and so
+	// cannot start again.
+	irrevocable bool
 
-	shape        shape.Flags
+	metadata     catalog.Metadata
+	registration shape.Registration
 	stallTimeout time.Duration
 	typed        []string // the flags that are on the command line
 }
@@ -33,13 +39,15 @@ type app struct {
 func (a *app) rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "tabled",
-		Short: "Read and write tables that are folded from a compacted log",
-		Long: `tabled reads and writes tables that are folded from a compacted log, in a
-directory, on Kafka or on Pulsar, by itself or through a daemon.
+		Short: "Use a Kafka or Pulsar topic as a table",
+		Long: `tabled reads and writes tables. A table has the latest value of each key in a log,
+which is a Kafka topic, a Pulsar topic or a directory. Reads come from a view, a
+local copy that follows the log. "tabled serve" starts a daemon that keeps views.
 
-Every flag can also be set in the environment: --log as TABLED_LOG, and so on.
-The exit status is 0 for success, 1 for an absent key or a failed condition, and
-2 for any other error.`,
+Settings can also come from the environment: --log as TABLED_LOG, and so on.
+A range, a condition or an action, such as --prefix, cannot.
+The exit status is 0 for success, 1 for an absent key, a failed condition or a view
+that differs from its log, and 2 for any other error.`,
 		Example: `  tabled put users 42 alice
   tabled get users 42
   tabled --log kafka://localhost:9092 watch users
@@ -47,14 +55,18 @@ The exit status is 0 for success, 1 for an absent key or a failed condition, and
 		SilenceErrors: true,
 		SilenceUsage:  true,
 		Version:       version(),
-		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
+		PersistentPreRunE: func(cmd *cobra.Command, args []string) error {
 			if !needsTables(cmd) {
 				return nil
 			}
-			return a.connect(cmd)
+			err := a.connect(cmd)
+			if len(args) > 0 && strings.HasPrefix(cmd.Use, cmd.Name()+" TABLE") {
+				args[0] = backend.TableName(a.Where, args[0])
+			}
+			return err
 		},
 	}
-	root.SetOut(output{a.stdout})
+	root.SetOut(a.output())
 	root.SetErr(a.stderr)
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		if unknown := new(pflag.NotExistError); errors.As(err, &unknown) && unknown.GetSpecifiedShortnames() != "" {
@@ -66,17 +78,19 @@ The exit status is 0 for success, 1 for an absent key or a failed condition, and
 		return fmt.Errorf("%w\nusage: %s", err, cmd.UseLine())
 	})
 	flags := root.PersistentFlags()
-	flags.StringVar(&a.where, "log", backend.DefaultDirectory, "`WHERE` the tables are: a directory, kafka://host:port[,host:port], pulsar://host:port[/tenant/namespace][?admin=http://host:port], or a daemon's http(s)://host:port")
-	a.views.register(flags)
+	options.Settings(flags, a.Register)
 	root.AddCommand(
 		a.createCommand(), a.tablesCommand(),
-		a.writing(a.putCommand()), a.writing(a.deleteCommand()), a.writing(a.patchCommand()),
+		a.withMetadata(a.putCommand()), a.withMetadata(a.deleteCommand()), a.withMetadata(a.patchCommand()),
 		a.reading(a.getCommand()), a.reading(a.scanCommand()), a.reading(a.lookupCommand()), a.reading(a.countCommand()), a.reading(a.watchCommand()),
-		a.writing(a.importCommand()), a.reading(a.exportCommand()), a.compactCommand(), a.reading(a.statusCommand()), a.doctorCommand(), a.stateCommand(),
+		a.writing(a.importCommand()), a.reading(a.exportCommand()), a.compactCommand(), a.reading(a.statusCommand()), a.reading(a.verifyCommand()),
+		a.reading(a.snapshotCommand()), a.writing(a.restoreCommand()),
+		a.sparingState(a.doctorCommand()), a.stateCommand(),
 		a.serveCommand(),
 		a.securityTopic(flags),
 	)
 	a.completeArguments(root)
+	a.rerunWhenMoved(root)
 	return root
 }
 
@@ -92,30 +106,24 @@ func needsTables(cmd *cobra.Command) bool {
 // connect opens the catalog that the flags and the environment name. It may
 // be a daemon's, so serve does without it.
 func (a *app) connect(cmd *cobra.Command) (err error) {
-	a.typed = givenFlags(cmd.Flags())
-	if err := flagsFromEnvironment(cmd.Flags()); err != nil {
+	a.typed = options.Given(cmd.Flags())
+	if err := options.FromEnvironment(cmd.Flags(), a.warn); err != nil {
 		return err
 	}
 	// Variables may be set for the sake of other commands, so they are not judged.
-	if err := checkFormatFlags(a.shape.Format, a.typed); err != nil {
+	// doctor takes a registry by itself, for the command that it prints.
+	judged := slices.DeleteFunc(slices.Clone(a.typed), func(flag string) bool {
+		return flag == "registry" && cmd.Name() == "doctor" || a.Shape.Format.Overrides(flag)
+	})
+	if err := a.Shape.Format.CheckGiven(judged); err != nil {
 		return err
 	}
-	if !cmd.Flags().Changed("log") {
-		if a.where, err = backend.Default(a.security); err != nil {
-			return err
-		}
-	}
-	views, err := a.view()
+	opts, err := a.Resolve(cmd.Flags())
 	if err != nil {
 		return err
 	}
-	a.catalog, err = backend.Connect(a.where, a.state.localDir, catalog.Options{Views: views, StateTable: a.state.table}, a.security)
-	return err
-}
-
-func (a *app) close() error {
-	if a.catalog == nil {
-		return nil
+	a.tables.Dial = func(ctx context.Context) (*backend.Connection, error) {
+		return backend.Connect(ctx, a.Where, a.LocalState, opts, a.Security, a.warnOf)
 	}
-	return a.catalog.Close()
+	return a.tables.Reconnect(cmd.Context())
 }

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tabled/tabled/internal/jsonl"
+	"github.com/tabled/tabled/internal/app/rowio/jsonl"
 	"github.com/tabled/tabled/table"
 )
 
@@ -22,16 +22,16 @@ func (a *app) scanCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return a.printEntries(jsonl.Rows(reader.Scan(cmd.Context(), keys)), func() {})
+			return a.printEntries(jsonl.Rows(reader.Scan(cmd.Context(), keys)), jsonl.Entry.Append)
 		},
 	}
 	cmd.Flags().StringVar(&keys.Prefix, "prefix", "", "only the keys that start with `P`")
 	return cmd
 }
 
-// printEntries prints rows, and calls printed after each. If some are unreadable,
-// it prints them all the same, and then fails.
-func (a *app) printEntries(entries iter.Seq2[jsonl.Entry, error], printed func()) error {
+// printEntries prints a line for each row. If some are unreadable, it prints them
+// all the same, and then fails.
+func (a *app) printEntries(entries iter.Seq2[jsonl.Entry, error], appendLine func(jsonl.Entry, []byte) []byte) error {
 	out := a.bufferedOutput()
 	var line []byte
 	var first jsonl.Entry
@@ -46,11 +46,10 @@ func (a *app) printEntries(entries iter.Seq2[jsonl.Entry, error], printed func()
 				first = entry
 			}
 		}
-		line = entry.Append(line[:0])
+		line = appendLine(entry, line[:0])
 		if _, err := out.Write(line); err != nil {
 			return err
 		}
-		printed()
 	}
 	if err := out.Flush(); err != nil || unreadable == 0 {
 		return err

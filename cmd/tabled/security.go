@@ -3,6 +3,8 @@ package main
 import (
 	"regexp"
 
+	"github.com/tabled/tabled/internal/app/options"
+
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 )
@@ -12,11 +14,10 @@ import (
 func (a *app) securityTopic(global *pflag.FlagSet) *cobra.Command {
 	flags := pflag.NewFlagSet("security", pflag.ContinueOnError)
 	flags.SortFlags = false
-	a.security.Register(flags)
-	a.shape.Format.Credentials.Register(flags)
+	a.RegisterSecurity(flags)
 	usage := flags.FlagUsages()
 	flags.VisitAll(func(flag *pflag.Flag) { flag.Hidden = true })
-	global.AddFlagSet(flags)
+	options.Settings(global, func(added *pflag.FlagSet) { added.AddFlagSet(flags) })
 	return &cobra.Command{
 		Use:   "security",
 		Short: "The flags for TLS, passwords, tokens and Kafka's client.properties",

@@ -1,88 +1,94 @@
 package main
 
 import (
+	"cmp"
 	"context"
-	"errors"
+	"fmt"
 	"slices"
 	"time"
+
+	"github.com/tabled/tabled/internal/app/options"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/tabled/tabled/cmd/tabled/internal/shape"
-	"github.com/tabled/tabled/internal/catalog"
-	"github.com/tabled/tabled/internal/sniff"
+	"github.com/tabled/tabled/internal/app/catalog"
+	"github.com/tabled/tabled/internal/app/shape"
+	"github.com/tabled/tabled/internal/logio/partitioner"
 )
 
 // reading gives a command the flags of a view's shape.
 func (a *app) reading(cmd *cobra.Command) *cobra.Command {
-	a.shape.Register(cmd.Flags())
-	cmd.Flags().DurationVar(&a.stallTimeout, "stall-timeout", 30*time.Second, "fail a load that has been stuck for `D`, as when a schema registry is down; 0 waits for ever")
-	return cmd
+	options.Settings(cmd.Flags(), func(flags *pflag.FlagSet) {
+		a.Shape.Register(flags)
+		flags.DurationVar(&a.stallTimeout, "stall-timeout", 30*time.Second, "fail a load that has been stuck for `D`, as when a schema registry is down; 0 waits for ever")
+	})
+	return a.sparingState(cmd)
 }
 
-// writing lets a command take a format, only to refuse the write. Otherwise
-// TABLED_FORMAT would let it put plain values into a formatted table.
+// writing gives a command the flags that say how rows become records.
 func (a *app) writing(cmd *cobra.Command) *cobra.Command {
-	flags := pflag.NewFlagSet("format", pflag.ContinueOnError)
-	a.shape.Format.Register(flags)
-	for _, name := range []string{"format", "registry"} {
-		flags.Lookup(name).Hidden = true
-		cmd.Flags().AddFlag(flags.Lookup(name))
+	options.Settings(cmd.Flags(), func(flags *pflag.FlagSet) {
+		a.Shape.Format.Register(flags)
+		a.Shape.Format.Writing.Register(flags)
+		// These only name the format that refuses a write, or that a daemon is to have.
+		for _, name := range []string{"null-keys", "registry-ids", "toast-placeholder", "unwrapped"} {
+			flags.Lookup(name).Hidden = true
+		}
+	})
+	if cmd.Name() != "delete" {
+		a.registration.Register(cmd.Flags())
 	}
+	return a.sparingState(cmd)
+}
+
+// sparingState tells a command which table holds component state.
+func (a *app) sparingState(cmd *cobra.Command) *cobra.Command {
+	options.Settings(cmd.Flags(), hidden(a.RegisterState, "state-table"))
 	return cmd
 }
 
-// checkFormatFlags refuses the options of a format that are given in vain.
-func checkFormatFlags(f shape.Format, given []string) error {
-	if !f.IsSet() && slices.ContainsFunc(given, shape.NeedsFormat) {
-		return errors.New("a format's option is given, and no format; give --format debezium or --format registry")
+// hidden adds some of the flags that register adds, and keeps them out of the help.
+func hidden(register func(*pflag.FlagSet), names ...string) func(*pflag.FlagSet) {
+	return func(flags *pflag.FlagSet) {
+		all := pflag.NewFlagSet("hidden", pflag.ContinueOnError)
+		register(all)
+		for _, name := range names {
+			all.Lookup(name).Hidden = true
+			flags.AddFlag(all.Lookup(name))
+		}
 	}
-	return nil
 }
 
 // checkShape fails if a daemon has the table in another shape than was asked for.
 func (a *app) checkShape(ctx context.Context, name string) error {
-	if a.shape.IsZero() {
+	asked := a.Shape
+	if catalog.IsStateTable(name, a.StateTable) {
+		if asked.Format.IsSet() && slices.Contains(a.typed, "format") || slices.Contains(a.typed, "key-format") {
+			return catalog.ErrFormatOfState(name)
+		}
+		asked.Format = shape.Format{} // a variable's is meant for other tables
+	}
+	ownRouting := a.Partitioner != partitioner.Auto
+	if asked.IsZero() && !ownRouting {
 		return nil
 	}
-	has, err := a.catalog.Shape(ctx, name)
+	has, err := a.tables.Shape(ctx, name)
 	if err != nil {
 		return err
 	}
-	return a.shape.Check(name, has)
+	if theirs := cmp.Or(has[catalog.ShapePartitioner], partitioner.Auto); ownRouting && theirs != a.Partitioner {
+		return fmt.Errorf("a daemon serves %q with the partitioner %.40q; drop --partitioner, or give it to `tabled serve`", name, theirs)
+	}
+	return asked.Check(name, has)
 }
 
 func (a *app) writer(ctx context.Context, name string) (catalog.Writer, error) {
 	if err := a.checkShape(ctx, name); err != nil {
 		return nil, err
 	}
-	return a.catalog.Writer(ctx, name)
-}
-
-const sniffedRows = 5
-
-// suggestFormat warns if most of a plain table's first rows look like a format's.
-func (a *app) suggestFormat(ctx context.Context, name string, reader catalog.Reader) {
-	if a.shape.Format.Name != "" { // it is "none"
-		return
+	if err := a.registration.Do(ctx, name, a.Shape.Format); err != nil {
+		return nil, err
 	}
-	rows, _ := reader.First(ctx, sniffedRows) // the read itself will tell what is wrong
-	votes, needsRegistry := map[string]int{}, false
-	for _, row := range rows {
-		votes[sniff.Format([]byte(row.Key), row.Value, row.Headers)]++
-		needsRegistry = needsRegistry || sniff.NeedsRegistry([]byte(row.Key), row.Value, row.Headers)
-	}
-	var what, flags string
-	switch {
-	case 2*votes[""] >= len(rows):
-		return
-	case votes[sniff.Debezium] == 0:
-		what, flags = "a schema registry's records", "--format registry --registry URL (--format debezium if they are change events)"
-	case needsRegistry:
-		what, flags = "Debezium's change events", "--format debezium --registry URL"
-	default:
-		what, flags = "Debezium's change events", "--format debezium"
-	}
-	a.warn("%q seems to hold %s, so its keys and values are not those of the rows; give %s, to `tabled serve` if a daemon has the table, or --format none to read it as it is", name, what, flags)
+	return a.tables.Writer(ctx, name)
 }

@@ -6,24 +6,24 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/tabled/tabled/internal/app/options"
+	"github.com/tabled/tabled/internal/app/terminal"
+
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/tabled/tabled/cmd/tabled/internal/backend"
-	"github.com/tabled/tabled/internal/catalog"
-	"github.com/tabled/tabled/internal/jsonl"
+	"github.com/tabled/tabled/internal/app/catalog"
+	"github.com/tabled/tabled/internal/app/rowio/jsonl"
 	"github.com/tabled/tabled/statestore"
 )
 
-// stateFlags say where component state is.
-type stateFlags struct{ scope, table, localDir string }
-
-func (s *stateFlags) register(flags *pflag.FlagSet) {
-	flags.StringVar(&s.table, "state-table", backend.DefaultStateTable, "the `TABLE` that holds the cluster's component state")
-	flags.StringVar(&s.localDir, "local-state", "", "the `DIR` that holds local component state (default: local in the log's directory, or in ./tabled-data for a broker)")
+// states fails if a daemon would give other state than was asked for.
+func (a *app) states() (catalog.States, error) {
+	if a.tables.ThroughDaemon() && (a.LocalState != "" || a.StateTable != catalog.DefaultStateTable) {
+		return nil, errors.New("a daemon chooses where its component state is; give --state-table and --local-state to `tabled serve` alone")
+	}
+	return a.tables.States(statestore.Scope(a.scope)), nil
 }
-
-func (a *app) states() catalog.States { return a.catalog.States(statestore.Scope(a.state.scope)) }
 
 func (a *app) stateCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -40,8 +40,10 @@ Versions count from 0, and -1 means never set. A write prints its version.`,
 			return fmt.Errorf("missing a command\n%s", strings.TrimSpace(cmd.UsageString()))
 		},
 	}
-	cmd.PersistentFlags().StringVar(&a.state.scope, "scope", string(statestore.Cluster), "the `SCOPE`: cluster, or local to this machine")
-	a.state.register(cmd.PersistentFlags())
+	options.Settings(cmd.PersistentFlags(), func(flags *pflag.FlagSet) {
+		flags.StringVar(&a.scope, "scope", string(statestore.Cluster), "the `SCOPE`: cluster, or local to this machine")
+		a.RegisterState(flags)
+	})
 	cmd.AddCommand(
 		a.stateGetCommand(), a.stateListCommand(),
 		a.stateWriteCommand("set COMPONENT JSON", "Set the whole state", `set orders-cdc '{"cursor":"17"}'`, statestore.OpSet),
@@ -60,11 +62,15 @@ func (a *app) stateGetCommand() *cobra.Command {
 		Example: "  tabled state get orders-cdc",
 		Args:    argsOfUse,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			state, err := a.states().Get(cmd.Context(), args[0])
+			states, err := a.states()
 			if err != nil {
 				return err
 			}
-			_, err = output{a.stdout}.Write(jsonl.AppendState(nil, state))
+			state, err := states.Get(cmd.Context(), args[0])
+			if err != nil {
+				return err
+			}
+			_, err = a.output().Write(jsonl.AppendState(nil, state))
 			return err
 		},
 	}
@@ -77,9 +83,13 @@ func (a *app) stateListCommand() *cobra.Command {
 		Example: "  tabled state list --scope local",
 		Args:    argsOfUse,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			names, err := a.states().Components(cmd.Context())
+			states, err := a.states()
+			if err != nil {
+				return err
+			}
+			names, err := states.Components(cmd.Context())
 			for i := 0; err == nil && i < len(names); i++ {
-				err = a.printLine(strings.ReplaceAll(printable(names[i]), "\n", `\n`))
+				err = a.printLine(strings.ReplaceAll(terminal.Printable(names[i]), "\n", `\n`))
 			}
 			return err
 		},
@@ -105,7 +115,11 @@ func (a *app) stateWriteCommand(use, short, example string, op statestore.Op) *c
 			if err != nil {
 				return fmt.Errorf("bad state: %w\n"+`it looks like '{"a":"1"}'`, err)
 			}
-			version, err := a.states().Write(cmd.Context(), args[0], write)
+			states, err := a.states()
+			if err != nil {
+				return err
+			}
+			version, err := states.Write(cmd.Context(), args[0], write)
 			if err != nil || op == statestore.OpRemove {
 				return err
 			}

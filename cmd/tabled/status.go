@@ -5,9 +5,11 @@ import (
 	"strings"
 	"text/tabwriter"
 
+	"github.com/tabled/tabled/internal/app/terminal"
+
 	"github.com/spf13/cobra"
 
-	"github.com/tabled/tabled/cmd/tabled/internal/shape"
+	"github.com/tabled/tabled/internal/app/shape"
 	"github.com/tabled/tabled/table"
 )
 
@@ -29,7 +31,7 @@ func (a *app) statusCommand() *cobra.Command {
 			return a.printStatus(status)
 		},
 	}
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	jsonFlag(cmd, &asJSON, "print JSON")
 	return cmd
 }
 
@@ -37,21 +39,35 @@ func (a *app) printStatus(status table.Status) error {
 	var text strings.Builder
 	fmt.Fprintf(&text, "table\t%s\nstate\t%s\nrows\t%d\nposition\t%s\nrecords read\t%d\n",
 		status.Name, status.State, status.Rows, status.Position, status.Records)
+	if status.Seed != "" {
+		fmt.Fprintf(&text, "snapshot\t%s\n", terminal.Printable(status.Seed))
+	}
 	if status.Mapping != "" {
 		fmt.Fprintf(&text, "format\t%s\n", status.Mapping)
+	}
+	if len(status.Partitions) > 1 || status.Subset != nil {
+		fmt.Fprintf(&text, "partitioner\t%s\n", status.Partitioner)
 	}
 	if status.Subset != nil {
 		fmt.Fprintf(&text, "subset\t%s\n", shape.PartitionsText(status.Subset))
 	}
 	for _, index := range status.Indexes {
-		fmt.Fprintf(&text, "index %s\t%d entries, %d rows skipped\n", index.Name, index.Entries, index.Skipped)
+		if index.Building {
+			fmt.Fprintf(&text, "index %s\tbeing built\n", index.Name)
+		} else {
+			fmt.Fprintf(&text, "index %s\t%d entries, %d rows skipped\n", index.Name, index.Entries, index.Skipped)
+		}
 	}
 	for _, rare := range []struct {
 		label string
 		count int64
 	}{
 		{"unreadable rows", status.Unreadable},
-		{"records with no key", status.Keyless},
+		{"rows with a deadline", status.Expiring},
+		{"overdue rows", status.Overdue},
+		{"malformed deadlines", status.BadDeadlines},
+		{"records with no key", status.Keyless - status.Control},
+		{"control records skipped", status.Control},
 		{"keys with two sources", status.TwoSources},
 		{"rebuilds", int64(status.Rebuilds)},
 	} {
@@ -70,8 +86,8 @@ func (a *app) printStatus(status table.Status) error {
 	for _, p := range status.Partitions {
 		fmt.Fprintf(&text, "%d\t%v\t%v\t%d\n", p.Partition, p.Next, p.End, p.Lag)
 	}
-	columns := tabwriter.NewWriter(output{a.stdout}, 0, 0, 2, ' ', 0)
-	if _, err := columns.Write([]byte(printable(text.String()))); err != nil {
+	columns := tabwriter.NewWriter(a.output(), 0, 0, 2, ' ', 0)
+	if _, err := columns.Write([]byte(terminal.Printable(text.String()))); err != nil {
 		return err
 	}
 	return columns.Flush()

@@ -3,6 +3,8 @@ package main
 import (
 	"strings"
 
+	"github.com/tabled/tabled/internal/app/terminal"
+
 	"github.com/spf13/cobra"
 )
 
@@ -13,11 +15,11 @@ func (a *app) tablesCommand() *cobra.Command {
 		Example: "  tabled tables\n  tabled --log kafka://localhost:9092 tables",
 		Args:    argsOfUse,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			names, err := a.catalog.Tables(cmd.Context())
+			names, err := a.tables.Tables(cmd.Context())
 			if err != nil || len(names) == 0 {
 				return err
 			}
-			return a.printLine(printable(strings.Join(names, "\n")))
+			return a.printLine(terminal.Printable(strings.Join(names, "\n")))
 		},
 	}
 }

@@ -4,14 +4,11 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/tidwall/gjson"
 
-	"github.com/tabled/tabled/format/internal/keytext"
-	"github.com/tabled/tabled/internal/cure"
-	"github.com/tabled/tabled/internal/jsoncheck"
-	"github.com/tabled/tabled/internal/wire"
+	"github.com/tabled/tabled/internal/engine/jsoncheck"
+	"github.com/tabled/tabled/internal/logio/framing"
 	"github.com/tabled/tabled/log"
 )
 
@@ -20,70 +17,46 @@ type document struct {
 	gjson.Result
 	schema  *schema // nil if nothing is left to convert
 	decoded bool    // by the registry, which has converted it
-}
-
-// key is a record's key.
-type key struct {
-	text []byte   // nil if there is none
-	doc  document // does not exist if the key is plain text
-}
-
-func (m *mapper) key(ctx context.Context, r log.Record) (key, error) {
-	if r.Key == nil || m.opts.RawKeys {
-		return key{text: r.Key}, nil
-	}
-	if m.opts.Registry != nil {
-		if doc, ok, err := decoded(m.opts.Registry.Key(ctx, r)); err != nil {
-			return key{}, err
-		} else if ok {
-			return keyFrom(doc)
-		}
-	} else if wire.NamesSchema(r.Key, r.Headers, wire.KeySchemaHeader) {
-		return key{}, errNoRegistry
-	}
-	// The text of a number is the same whether or not it is JSON.
-	if start := bytes.TrimLeft(r.Key, " \t\r\n"); len(start) > 0 && (start[0] == '{' || start[0] == '"') {
-		if doc, ok := m.parse(r.Key); ok {
-			return keyFrom(doc)
-		}
-	}
-	return key{text: r.Key}, nil
-}
-
-func keyFrom(doc document) (key, error) {
-	v, err := doc.schema.convert(doc.Result)
-	if err != nil {
-		return key{}, err
-	}
-	return key{text: keytext.FromValue(v), doc: doc}, nil
+	printed bool    // by StringConverter, which has a text of its own for each type
 }
 
 func (m *mapper) value(ctx context.Context, r log.Record) (document, error) {
+	// With its schema's ID in a header, a Protobuf row can be empty.
+	if isNothing(r.Value) && r.Schema == "" && framing.Value.InHeader(r.Headers) == framing.None {
+		return document{}, nil
+	}
 	if m.opts.Registry != nil {
-		if doc, ok, err := decoded(m.opts.Registry.Value(ctx, r)); ok || err != nil {
+		if doc, ok, err := m.decoded(m.opts.Registry.Value(ctx, r)); ok || err != nil {
 			return doc, err
 		}
 	}
 	if doc, ok := m.parse(r.Value); ok {
 		return doc, nil
 	}
-	if m.opts.Registry == nil && wire.NamesSchema(r.Value, r.Headers, wire.ValueSchemaHeader) {
-		return document{}, fmt.Errorf("cannot read the value: %w", errNoRegistry)
+	switch kind := framing.Value.Identify(r.Value, r.Headers); {
+	case kind != framing.None:
+		return document{}, errors.New("cannot read the value: " + kind.Cure())
+	case r.Schema != "" && m.opts.Registry == nil:
+		return document{}, errNoSchemas
+	case isNothing(r.Value):
+		return document{}, nil
 	}
-	return document{}, notDebezium("it is not JSON")
+	return document{}, notDebezium("it is not JSON", noFormat)
 }
 
-var errNoRegistry = fmt.Errorf("it looks like a schema registry's wire format, such as Avro: %w", cure.ErrRegistry)
+var errNoSchemas = errors.New("the value has a schema of its Pulsar topic, such as a KeyValue: set Options.Registry to a decoder whose Schemas is the log")
 
 // decoded takes what a [Decoder] returned.
-func decoded(data []byte, ok bool, err error) (document, bool, error) {
-	switch {
-	case err != nil || !ok:
+func (m *mapper) decoded(data []byte, ok bool, err error) (document, bool, error) {
+	if err != nil || !ok {
 		return document{}, false, err
-	case !jsoncheck.Valid(data):
-		return document{}, false, errors.New("the registry's decoder did not give JSON")
 	}
-	return document{Result: gjson.ParseBytes(data), decoded: true}, true, nil
+	doc, ok := m.parse(data) // Pulsar's KeyValue may hold what JsonConverter wrote
+	if !ok {
+		return document{}, false, notDebezium("the registry's decoder did not give JSON", noFormat)
+	}
+	doc.decoded = doc.schema == nil
+	return doc, true, nil
 }
 
 // parse reads what JsonConverter wrote, and reports whether it is JSON.
@@ -91,11 +64,9 @@ func (m *mapper) parse(data []byte) (document, bool) {
 	// A schema is most of a record, and seldom changes. If the bytes before the
 	// payload are one that we have seen, they need not be read again.
 	if rest, ok := bytes.CutPrefix(data, []byte(`{"schema":`)); ok {
-		text, rest, _ := bytes.Cut(rest, []byte(`,"payload":`))
-		if payload, ok := bytes.CutSuffix(rest, []byte("}")); ok {
-			if s, ok := m.schemas.get(text); ok && jsoncheck.Valid(payload) {
-				return document{Result: gjson.ParseBytes(payload), schema: s}, true
-			}
+		s, rest, known := m.schemas.cut(rest)
+		if payload, ok := bytes.CutSuffix(rest, []byte("}")); ok && known && jsoncheck.Valid(payload) {
+			return document{Result: gjson.ParseBytes(payload), schema: s}, true
 		}
 	}
 	if !jsoncheck.Valid(data) {
@@ -106,6 +77,8 @@ func (m *mapper) parse(data []byte) (document, bool) {
 	// A table may have just these two columns, but neither would be an object.
 	switch {
 	case !payload.Exists():
+	case !text.Exists() && payload.Type == gjson.Null:
+		return document{Result: payload}, true
 	case text.IsObject() && member(text, "type").Type == gjson.String:
 		return document{Result: payload, schema: m.schemas.compile(text)}, true
 	case text.Raw == "null" && (payload.IsObject() || payload.Type == gjson.Null):

@@ -9,19 +9,20 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/tabled/tabled/format/internal/keytext"
-	"github.com/tabled/tabled/internal/wire"
+	"github.com/tabled/tabled/internal/logio/framing"
 	"github.com/tabled/tabled/log"
 	"github.com/tabled/tabled/table"
 )
 
 // revision goes up whenever a record comes to give another row than it did.
-const revision = 1
+const revision = 3
 
 var (
 	errTruncate = fmt.Errorf("debezium: %w, and the event does not say which rows went: "+
-		"snapshot the table into a new topic, and use DELETE in place of TRUNCATE", wire.ErrTruncated)
+		"snapshot the table into a new topic, and use DELETE in place of TRUNCATE", framing.ErrTruncated)
 	errKeyChanged = errors.New("debezium: an update changed a key column, which would leave the old row behind: " +
 		"choose key columns that never change")
+	errNoKey       = errors.New("debezium: the record has no key")
 	errBlindDelete = errors.New("debezium: a delete has neither a key nor the old row: " +
 		"give the topic keys, or set the table's REPLICA IDENTITY to FULL and keep the old row in the event")
 )
@@ -31,20 +32,21 @@ type mapper struct {
 	opts        Options
 	placeholder placeholder
 	schemas     schemaCache
+	keys        keytext.Reader
 }
 
 func newMapper(opts Options) *mapper {
 	opts.KeyColumns = slices.Clone(opts.KeyColumns)
 	if opts.Placeholder == "" {
-		opts.Placeholder = wire.Placeholder
+		opts.Placeholder = framing.Placeholder
 	}
-	return &mapper{opts: opts, placeholder: newPlaceholder(opts.Placeholder)}
+	return &mapper{opts: opts, placeholder: newPlaceholder(opts.Placeholder), keys: keytext.Reader{Order: opts.KeyColumns, OneType: true}}
 }
 
 func (m *mapper) version() string {
 	o := m.opts
-	version := fmt.Sprintf("%d %q %q raw=%t unwrapped=%t registry=%t",
-		revision, o.Placeholder, o.KeyColumns, o.RawKeys, o.Unwrapped, o.Registry != nil)
+	version := fmt.Sprintf("%d %q %q raw=%t unwrapped=%t nulls=%t registry=%t",
+		revision, o.Placeholder, o.KeyColumns, o.RawKeys, o.Unwrapped, o.NullKeys, o.Registry != nil)
 	if versioned, ok := o.Registry.(interface{ Mapping() table.Mapping }); ok {
 		version += " " + versioned.Mapping().Version
 	}
@@ -52,9 +54,19 @@ func (m *mapper) version() string {
 }
 
 func (m *mapper) mapRecord(ctx context.Context, r log.Record) (table.Mapped, error) {
+	r = m.unpack(r)
 	row, err := m.row(ctx, r)
 	row.KeyFromHeaders = keytext.FromHeaders(r, row.Key)
 	return row, err
+}
+
+// unpack opens one of Pulsar's KeyValue messages, where that needs no schema.
+func (m *mapper) unpack(r log.Record) log.Record {
+	unpacked := framing.UnpackJSON(r)
+	if m.opts.RawKeys && r.Key != nil {
+		unpacked.Key = r.Key
+	}
+	return unpacked
 }
 
 func (m *mapper) row(ctx context.Context, r log.Record) (table.Mapped, error) {
@@ -62,69 +74,54 @@ func (m *mapper) row(ctx context.Context, r log.Record) (table.Mapped, error) {
 	if err != nil {
 		return table.Mapped{}, fmt.Errorf("debezium: cannot read a key: %w", err)
 	}
-	if r.Value == nil {
-		return table.Mapped{Key: key.text}, nil
+	c := change{op: opDelete}
+	if r.Value != nil {
+		c, err = m.read(ctx, r, key)
 	}
-	var c change
-	value, err := m.value(ctx, r)
-	if err == nil {
-		c, err = m.change(value, key)
+	if key.lostColumn(c) {
+		key.Null = wholeKey
 	}
 	switch {
-	case err != nil && (errors.Is(err, log.ErrUnavailable) || ctx.Err() != nil):
+	case err != nil && (errors.Is(err, log.ErrUnavailable) || errors.Is(err, errNoSchemas) || ctx.Err() != nil):
 		return table.Mapped{}, fmt.Errorf("debezium: %w", err)
 	case c.op == opTruncate:
 		return table.Mapped{}, errTruncate
-	case c.op == opMessage:
-		return table.Mapped{}, nil
-	case key.text == nil && len(m.opts.KeyColumns) > 0:
+	case c.op == opControl, isSnapshotWatermark(c, key):
+		return table.Mapped{Control: true}, nil
+	case c.op == opDelete && key.Null != "" && !m.opts.NullKeys:
+		return table.Mapped{}, fmt.Errorf("debezium: %w, %.100q, so the event does not say which row went: set the table's REPLICA IDENTITY to FULL, "+
+			"and snapshot it into a new topic; if rows really have such keys, give --null-keys or set NullKeys", framing.ErrNullKey, key.Null)
+	case r.Value == nil:
+		return table.Mapped{Key: key.Text, KeyShape: key.Shape}, nil
+	case key.Text == nil && len(m.opts.KeyColumns) > 0:
 		if err != nil {
 			return table.Mapped{}, fmt.Errorf("debezium: cannot find a record's key columns: %w", err)
 		}
-		if key.text, err = m.keyFromColumns(c); err != nil {
+		key.Shape = nil
+		if key.Text, err = m.keyFromColumns(c); err != nil {
 			return table.Mapped{}, err
 		}
+	case key.Text == nil:
+		return table.Mapped{Err: errNoKey}, nil
+	case key.Shape == nil && err == nil && !m.opts.RawKeys:
+		key.Shape = onePart
 	}
-	if key.text == nil {
-		return table.Mapped{}, nil
-	}
-	row := table.Mapped{Key: key.text}
+	row := table.Mapped{Key: key.Text, KeyShape: key.Shape, KeyUnreadable: err != nil && key.Shape == nil && !m.opts.RawKeys && !framing.IsText(key.Text)}
 	if err == nil && c.op == opSet {
 		row.Value, err = m.columns(c)
 	}
 	if err != nil {
-		row.Err = fmt.Errorf("debezium: %w", err)
+		row.Value, row.Err = nil, fmt.Errorf("debezium: %w", err)
 	}
 	return row, nil
 }
 
-// columns renders the row that a change sets.
-func (m *mapper) columns(c change) ([]byte, error) {
-	row := make([]byte, 0, len(c.after.Raw)+len(c.after.Raw)/4)
-	var err error
-	separator := byte('{')
-	c.after.ForEach(func(name, v gjson.Result) bool {
-		if c.unwrapped && name.Str == deletedColumn {
-			return true
-		}
-		if m.placeholder.matches(v) {
-			err = unavailableError(name.Str)
-			return false
-		}
-		row = append(append(append(row, separator), name.Raw...), ':')
-		separator = ','
-		if row, err = c.schema.field(name.Str).render(row, v); err != nil {
-			err = fmt.Errorf("column %q: %w", name.Str, err)
-		}
-		return err == nil
-	})
-	switch {
-	case err != nil:
-		return nil, err
-	case len(row) == 0:
-		return nil, errors.New("the row has no columns")
+func (m *mapper) read(ctx context.Context, r log.Record, k key) (change, error) {
+	value, err := m.value(ctx, r)
+	if err != nil {
+		return change{}, err
 	}
-	return append(row, '}'), nil
+	return m.change(value, k)
 }
 
 // keyFromColumns finds the key of a record that has none. Its errors stop the
@@ -160,7 +157,7 @@ func (m *mapper) keyOf(row gjson.Result, s *schema) ([]byte, error) {
 		if err != nil {
 			return nil, fmt.Errorf("debezium: key column %q: %w", name, err)
 		}
-		parts = append(parts, v)
+		parts = append(parts, keytext.Unwrap(v))
 	}
 	return keytext.FromParts(parts...), nil
 }

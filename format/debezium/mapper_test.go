@@ -36,6 +36,13 @@ func event(op, before, after string) string {
 		`"transaction":null,"op":%q,"ts_ms":1700000000001}`, before, after, op)
 }
 
+func from(connector, op, before, after string) string {
+	return strings.Replace(event(op, before, after), "postgresql", connector, 1)
+}
+
+var largeText = envelopeOf(structOf(idField,
+	`"type":"string","field":"v","parameters":{"__debezium.source.column.type":"NVARCHAR","__debezium.source.column.length":"2147483647"}`))
+
 func insert(row string) string { return event("c", "null", row) }
 
 func wrap(schema, payload string) string {
@@ -65,6 +72,8 @@ func outcome(m table.Mapping, r log.Record) string {
 		return "retry"
 	case err != nil:
 		return "stop: " + err.Error()
+	case row.Control:
+		return "control"
 	case row.Key == nil:
 		return "skip"
 	case row.Err != nil:
@@ -132,7 +141,7 @@ var cases = []struct {
 	{"envelope with more members and a text key", plain, "1", `{"site":"eu",` + insert(id1)[1:], `1 = {"id":1}`},
 	{"truncate", plain, none, event("t", "null", "null"), "stop: …truncated"},
 	{"truncate with a schema", byID, none, wrap(envelopeOf(structOf(idField)), event("t", "null", "null")), "stop: …truncated"},
-	{"message", plain, `{"prefix":"p"}`, `{"op":"m","source":{"connector":"postgresql"},"message":{}}`, "skip"},
+	{"message", plain, `{"prefix":"p"}`, `{"op":"m","source":{"connector":"postgresql"},"message":{}}`, "control"},
 	{"no primary key", plain, none, insert(id1), "skip"},
 
 	{"unwrapped", plain, id1, `{"id":1,"v":null}`, `1 = {"id":1,"v":null}`},
@@ -160,7 +169,7 @@ var cases = []struct {
 	{"empty key", plain, `{"id":""}`, `{"id":""}`, ` = {"id":""}`},
 	{"extracted key in JSON", plain, `"a\u003cb"`, `{"id":"a<b"}`, `a<b = {"id":"a<b"}`},
 	{"extracted key with a schema", plain, wrap("{"+date+"}", "19724"), `{"id":19724}`, `2024-01-02 = {"id":19724}`},
-	{"struct as text", plain, "Struct{id=1}", id1, `Struct{id=1} = {"id":1}`},
+	{"struct as text", plain, "Struct{id=1}", id1, `1 = {"id":1}`},
 	{"raw key", debezium.Options{RawKeys: true}, `"a"`, none, `"a" deleted`},
 	{"composite key", plain, `{"ord":"A,1","line":2}`, none, "A~,1,2 deleted"},
 	{"decimal key", plain, wrap("{"+structOf(decimal+`,"field":"id"`)+"}", `{"id":"EGg="}`), none, "42.00 deleted"},
@@ -192,13 +201,12 @@ var cases = []struct {
 	{"toast in hstore", plain, id1, `{"id":1,"h":"{\"` + toast + `\":\"` + toast + `\"}"}`, "1 error: …TOAST"},
 	{"toast mentioned", plain, id1, `{"id":1,"a":"a ` + toast + `","b":["` + toast + `",""]}`, `1 = {"id":1,"a":"a ` + toast + `","b":["` + toast + `",""]}`},
 	{"toast's length", plain, id1, `{"id":1,"a":[` + strings.Repeat("95,", 27) + `95]}`, `1 = {"id":1,"a":[` + strings.Repeat("95,", 27) + `95]}`},
-	{"toast in the old row", plain, id1, event("u", `{"id":1,"v":"`+toast+`"}`, id1), `1 = {"id":1}`},
+	{"toast in the old row", plain, id1, event("u", `{"id":1,"v":"`+toast+`"}`, `{"id":1,"v":""}`), `1 = {"id":1,"v":""}`},
 	{"own placeholder", debezium.Options{Placeholder: "gone"}, id1, `{"id":1,"v":"gone"}`, "1 error: …TOAST"},
 	{"own placeholder in hex", debezium.Options{Placeholder: "hex:ff01"}, id1, `{"id":1,"v":[-1,1]}`, "1 error: …TOAST"},
 	{"own placeholder's length", debezium.Options{Placeholder: "gone"}, id1, `{"id":1,"v":[1,2,3,4]}`, `1 = {"id":1,"v":[1,2,3,4]}`},
 
 	{"text", plain, id1, "hello", "1 error: …not JSON"},
-	{"empty value", plain, id1, "", "1 error: …not JSON"},
 	{"torn event", plain, id1, insert(id1)[:40], "1 error: …not JSON"},
 	{"array", plain, id1, "[1]", "1 error: …not a JSON object"},
 	{"empty object", plain, id1, "{}", "1 error: …match its key"},
@@ -206,11 +214,58 @@ var cases = []struct {
 	{"insert of nothing", plain, id1, insert("null"), "1 error: …holds none"},
 	{"unknown op", plain, id1, event("x", "null", id1), "1 error: …its op"},
 	{"envelope without op", plain, "1", `{"before":null,"after":{"id":1}}`, "1 error: …its op"},
-	{"MongoDB", plain, id1, insert(`"{\"_id\":1}"`), "1 error: …MongoDB"},
 	{"another tool's event", plain, "1", `{"table":"t","type":"insert","data":{"id":1}}`, "1 error: …match its key"},
 	{"CloudEvents", plain, id1, `{"id":"name:shop;lsn:1","specversion":"1.0","data":{"after":{"id":1}}}`, "1 error: …match its key"},
-	{"heartbeat", plain, `{"serverName":"shop"}`, `{"ts_ms":1}`, "shop error: …match its key"},
 	{"row without its key", debezium.Options{Unwrapped: true}, id1, `{"op":"d","after":null}`, `1 = {"op":"d","after":null}`},
+
+	{"heartbeat", plain, `{"serverName":"shop"}`, `{"ts_ms":1}`, "control"},
+	{"heartbeat among unwrapped rows", debezium.Options{Unwrapped: true}, "Struct{serverName=shop}", wrap("{"+structOf(idField)+"}", `{"ts_ms":1}`), "control"},
+	{"heartbeat with key columns", byID, none, `{"ts_ms":1}`, "control"},
+	{"a table of times", plain, `{"ts_ms":1}`, `{"ts_ms":1}`, `1 = {"ts_ms":1}`},
+	{"resolved timestamp", plain, none, `{"resolved":"1700000000.0"}`, "control"},
+	{"transaction", plain, `{"id":"571:53"}`, `{"status":"BEGIN","id":"571:53","event_count":null,"data_collections":null,"ts_ms":1}`, "control"},
+	{"a column status", plain, id1, `{"status":"END","id":1}`, `1 = {"status":"END","id":1}`},
+	{"schema change", plain, `{"databaseName":"shop"}`, `{"source":{"connector":"mysql"},"databaseName":"shop","ddl":"ALTER TABLE t","tableChanges":[]}`, "control"},
+	{"schema change that truncates", plain, `{"databaseName":"shop"}`, `{"source":{},"databaseName":"shop","ddl":"truncate table t"}`, "stop: …truncated"},
+	{"a column ddl", plain, id1, `{"id":1,"ddl":"x","source":"web"}`, `1 = {"id":1,"ddl":"x","source":"web"}`},
+	{"watermark", plain, wrap(`{"type":"struct"}`, "{}"), `{"source":{"connector":"TiCDC"},"op":"m","ts_ms":1,"transaction":null}`, "control"},
+	{"snapshot window", plain, `{"id":"7f-open"}`, insert(`{"id":"7f-open","type":"snapshot-window-open"}`), "control"},
+
+	{"empty value", plain, id1, "", "1 deleted"},
+	{"blank value", plain, id1, " \r\n", "1 deleted"},
+	{"null as text", plain, id1, `"null"`, "1 deleted"},
+	{"null in capitals", plain, id1, "NULL", "1 deleted"},
+	{"null payload", plain, id1, `{"payload":null}`, "1 deleted"},
+	{"no after and no op", plain, id1, `{"after":null}`, "1 deleted"},
+	{"null from a registry", withAvro, id1, "\x00null", "1 deleted"},
+
+	{"delete with a null key", plain, `{"code":null}`, event("d", id1, "null"), `stop: …"code", so the event`},
+	{"tombstone with a null part", plain, `{"id":1,"site":null}`, none, "stop: …REPLICA IDENTITY"},
+	{"tombstone of an empty struct", plain, "Struct{}", none, "stop: …null column"},
+	{"rows with a null part", debezium.Options{NullKeys: true}, `{"id":1,"site":null}`, none, "1,~null deleted"},
+	{"struct of several fields", plain, "Struct{ord=A,1,line=2}", none, "A~,1,2 deleted"},
+	{"key in the columns' order", debezium.Options{KeyColumns: []string{"a", "b"}}, `{"b":2,"a":1}`, none, "1,2 deleted"},
+	{"key with its scale", plain, `{"ID":{"scale":0,"value":"Kg=="}}`, `{"ID":{"scale":0,"value":"Kg=="}}`, `42 = {"ID":{"scale":0,"value":"Kg=="}}`},
+
+	{"document", plain, `{"id":"{\"$oid\": \"65a1\"}"}`, from("mongodb", "c", "null", `"{\"_id\": {\"$oid\": \"65a1\"},\"at\": [{\"$date\": 0}]}"`),
+		`65a1 = {"_id":"65a1","at":["1970-01-01T00:00:00Z"]}`},
+	{"document under a text", plain, `{"id":"\"ann\""}`, `{"_id":"ann"}`, `ann = {"_id":"ann"}`},
+	{"document under a document", plain, `{"id":"{\"a\": {\"$numberLong\": \"1\"}}"}`, none, `{"a":1} deleted`},
+	{"document's changes alone", plain, id1, from("mongodb", "u", "null", "null"), "1 error: …change_streams_update_full"},
+	{"cells", plain, id1, from("cassandra", "i", "null", `{"id":{"value":1,"deletion_ts":null,"set":true},"v":null}`), `1 = {"id":1,"v":null}`},
+	{"cell set to null", plain, id1, from("yugabytedb", "u", "null", `{"id":{"value":1,"set":true},"v":{"value":null,"set":true}}`), `1 = {"id":1,"v":null}`},
+	{"cell not set", plain, id1, from("yugabytedb", "u", "null", `{"id":{"value":1,"set":true},"v":{"value":null,"set":false}}`), "1 error: …full row images"},
+	{"ScyllaDB's cells", plain, id1, from("scylla", "u", "null", `{"id":1,"a":{"value":2},"b":null}`), `1 error: …column "b"`},
+	{"update of some columns", plain, id1, from("mysql", "u", `{"id":1,"v":1}`, id1), "1 error: …binlog_row_image"},
+	{"Oracle's LOB", plain, id1, from("oracle", "u", "null", `{"id":1,"v":"`+toast+`"}`), "1 error: …lob.enabled"},
+	{"SQL Server's placeholder", plain, id1, from("sqlserver", "u", "null", `{"id":1,"v":"`+toast+`"}`), "1 error: …value: add ReselectColumns"},
+	{"SQL Server's null", plain, id1, wrap(largeText, from("sqlserver", "u", `{"id":1,"v":null}`, `{"id":1,"v":null}`)), "1 error: …partial"},
+	{"SQL Server's change to null", plain, id1, wrap(largeText, from("sqlserver", "u", `{"id":1,"v":"a"}`, `{"id":1,"v":null}`)), `1 = {"id":1,"v":null}`},
+
+	{"KeyValue, separated", plain, "eyJpZCI6MX0=", insert(id1), `1 = {"id":1}`},
+	{"KeyValue, inline", withAvro, none, "\x00\x00\x00\x08" + id1 + "\x00\x00\x00\x08" + id1, `1 = {"id":1}`},
+	{"KeyValue with no value", plain, none, "\x00\x00\x00\x08" + id1 + "\xff\xff\xff\xff", "1 deleted"},
+	{"another registry's framing", plain, "1", "\xc3\x01fingerprint", "1 error: …single-object"},
 
 	{"registry", withAvro, "\x00" + id1, "\x00" + insert(id1), `1 = {"id":1}`},
 	{"registry for values only", withAvro, "1", "\x00" + id1, `1 = {"id":1}`},
@@ -284,7 +339,7 @@ func TestTypes(t *testing.T) {
 
 func TestOptionsChangeTheVersion(t *testing.T) {
 	seen := map[string]bool{}
-	for _, opts := range []debezium.Options{plain, byID, withAvro, {Placeholder: "x"}, {RawKeys: true}, {Unwrapped: true}} {
+	for _, opts := range []debezium.Options{plain, byID, withAvro, {Placeholder: "x"}, {RawKeys: true}, {Unwrapped: true}, {NullKeys: true}} {
 		version := debezium.Mapping(opts).Version
 		if seen[version] {
 			t.Errorf("%+v repeats the version %s", opts, version)

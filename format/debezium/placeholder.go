@@ -11,7 +11,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/tabled/tabled/internal/wire"
+	"github.com/tabled/tabled/internal/logio/framing"
 )
 
 // placeholder recognizes what Debezium sends for a column that the database left
@@ -39,6 +39,7 @@ func newPlaceholder(setting string) placeholder {
 			base64.StdEncoding.EncodeToString(raw),
 			base64.URLEncoding.EncodeToString(raw),
 			hex.EncodeToString(raw),
+			strings.ToUpper(hex.EncodeToString(raw)),
 			fmt.Sprintf("%x-%x-%x-%x-%x", id[:4], id[4:6], id[6:8], id[8:10], id[10:]),
 			fmt.Sprintf("{%q:%q}", raw, raw), // hstore
 		},
@@ -53,7 +54,7 @@ func (p *placeholder) matches(v gjson.Result) bool {
 	if v.Type != gjson.JSON {
 		return p.matchesText(v)
 	}
-	items := make([]gjson.Result, 0, len(wire.Placeholder)+1)
+	items := make([]gjson.Result, 0, len(framing.Placeholder)+1)
 	v.ForEach(func(name, item gjson.Result) bool {
 		if v.IsArray() || p.matchesText(name) {
 			items = append(items, item)
@@ -79,9 +80,4 @@ func (p *placeholder) spelledBy(items []gjson.Result) bool {
 
 func (p *placeholder) matchesText(v gjson.Result) bool {
 	return v.Type == gjson.String && slices.Contains(p.texts, v.Str)
-}
-
-func unavailableError(column string) error {
-	return fmt.Errorf("column %q is not in the log, which holds %w: "+
-		"set the table's REPLICA IDENTITY to FULL or use ReselectColumnsPostProcessor, then update or snapshot the row", column, wire.ErrPlaceholder)
 }

@@ -16,7 +16,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/tabled/tabled/format/debezium"
-	"github.com/tabled/tabled/internal/sampletest"
+	"github.com/tabled/tabled/internal/testkit/sampletest"
 	"github.com/tabled/tabled/log"
 	"github.com/tabled/tabled/table"
 )
@@ -115,7 +115,7 @@ func TestPostgreSQLSamples(t *testing.T) {
 		"withschema.ren":             {rows: except(t, selected(t, "ren", "ren_id"), "3", "ren_id", "id"), twoSources: 2},
 		"withschema.widen":           {rows: selected(t, "widen", "id"), twoSources: 2},
 		"withschema.widen.compacted": {rows: zombie, twoSources: 1},
-		"keyless.nopk":               {keyless: 4},
+		"keyless.nopk":               {stopped: "…none of the 4 records"},
 		"keyless.trunc":              {stopped: "…truncated"},
 	}
 	files, err := filepath.Glob(filepath.Join(sampletest.Path(t, "debezium"), "*.jsonl"))
@@ -172,5 +172,5 @@ func TestMySQLSample(t *testing.T) {
 		t.Fatalf("the sample has %d of the ids 101 to 110", len(want))
 	}
 	fold(t, topic{values}, byID).check(t, result{rows: want})
-	fold(t, topic{values}, plain).check(t, result{keyless: 16})
+	fold(t, topic{values}, plain).check(t, result{stopped: "…none of the 16 records"})
 }

@@ -1,6 +1,7 @@
 package debezium
 
 import (
+	"bytes"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -8,10 +9,13 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/tidwall/gjson"
 
+	"github.com/tabled/tabled/format/internal/keytext"
 	"github.com/tabled/tabled/format/internal/logical"
+	"github.com/tabled/tabled/table"
 )
 
 const (
@@ -29,7 +33,11 @@ type schema struct {
 	keys   *schema            // of a map
 	pair   []*schema          // of a map's entry, where that is an array
 	isMap  bool
-	err    error // why values of this schema cannot be read
+	// isLarge marks a column that SQL Server or Oracle may leave null if it has not changed.
+	isLarge bool
+	// key is the shape of a struct that has defaults, as a key.
+	key *table.KeyShape
+	err error // why values of this schema cannot be read
 }
 
 // schemaCache holds compiled schemas by their text.
@@ -37,6 +45,33 @@ type schemaCache struct {
 	mu     sync.RWMutex
 	byText map[string]*schema
 	bytes  int
+	// recent is the last two that records had, which as a rule are a key's and a value's.
+	recent atomic.Pointer[[2]cachedSchema]
+}
+
+type cachedSchema struct {
+	text   []byte // up to the payload
+	schema *schema
+}
+
+const beforePayload = `,"payload":`
+
+// cut returns the schema that data starts with and what follows, if it has been compiled.
+func (c *schemaCache) cut(data []byte) (s *schema, payload []byte, ok bool) {
+	var last cachedSchema
+	if recent := c.recent.Load(); recent != nil {
+		for _, r := range recent {
+			if payload, ok := bytes.CutPrefix(data, r.text); ok && r.text != nil {
+				return r.schema, payload, true
+			}
+		}
+		last = recent[0]
+	}
+	text, payload, found := bytes.Cut(data, []byte(beforePayload))
+	if s, ok = c.get(text); ok && found {
+		c.recent.Store(&[2]cachedSchema{{bytes.Clone(data[:len(text)+len(beforePayload)]), s}, last})
+	}
+	return s, payload, ok && found
 }
 
 func (c *schemaCache) get(text []byte) (*schema, bool) {
@@ -81,16 +116,44 @@ func compile(text gjson.Result, depth int) *schema {
 			if inner := compile(field, depth+1); inner != nil {
 				s.fields[member(field, "field").Str] = inner
 			}
+			if depth == 0 {
+				s.noteDefault(field)
+			}
+		}
+	case "string", "bytes":
+		if isLarge(member(text, "parameters")) {
+			return &schema{isLarge: true}
 		}
 	case "array":
 		s.items = compile(member(text, "items"), depth+1)
 	case "map":
 		s.isMap, s.keys, s.items = true, compile(member(text, "keys"), depth+1), compile(member(text, "values"), depth+1)
 	}
-	if len(s.fields) == 0 && s.items == nil && s.keys == nil {
+	if len(s.fields) == 0 && s.items == nil && s.keys == nil && s.key == nil {
 		return nil
 	}
 	return &s
+}
+
+func (s *schema) noteDefault(field gjson.Result) {
+	name, given := member(field, "field").Str, member(field, "default")
+	if value, err := s.fields[name].convert(given); err == nil && given.Exists() {
+		if s.key == nil {
+			s.key = &table.KeyShape{Defaults: map[string]string{}}
+		}
+		s.key.Defaults[name] = keytext.Default(value)
+	}
+}
+
+// isLarge goes by the column's own type, which column.propagate.source.type adds to a schema.
+func isLarge(parameters gjson.Result) bool {
+	switch strings.ToUpper(member(parameters, "__debezium.source.column.type").Str) {
+	case "VARCHAR", "NVARCHAR", "VARBINARY":
+		return member(parameters, "__debezium.source.column.length").Int() >= math.MaxInt32/2 // (max)
+	case "CLOB", "NCLOB", "BLOB", "XMLTYPE":
+		return true
+	}
+	return false
 }
 
 func (s *schema) field(name string) *schema {
@@ -112,7 +175,7 @@ func (s *schema) convert(v gjson.Result) (gjson.Result, error) {
 // render appends v as the database has it.
 func (s *schema) render(dst []byte, v gjson.Result) ([]byte, error) {
 	switch {
-	case s == nil || v.Type == gjson.Null:
+	case s == nil || s.isLarge || v.Type == gjson.Null:
 		return append(dst, v.Raw...), nil
 	case s.err != nil:
 		return dst, s.err

@@ -66,7 +66,12 @@ func fold(t *testing.T, records topic, opts debezium.Options) result {
 	liveErr := liveView.Refresh(ctx)
 
 	coldView, err := open()
-	if err != nil {
+	if errors.Is(err, table.ErrNoKeys) {
+		if _, liveErr := liveView.Len(); !errors.Is(liveErr, table.ErrNoKeys) {
+			t.Errorf("a cold view finds no keys, but a live one gives %v", liveErr)
+		}
+		return result{stopped: err.Error()}
+	} else if err != nil {
 		if status := liveView.Status(); liveErr == nil || !strings.Contains(status.Error, "debezium") {
 			t.Errorf("a cold view stops with %v, but a live one gives %v and the status %q", err, liveErr, status.Error)
 		}

@@ -36,7 +36,7 @@ func (t *avroType) decode(f frame) ([]byte, error) {
 		r.err = fmt.Errorf("%d of the data's %d bytes are left over", len(r.in), len(f.body))
 	}
 	if r.err != nil {
-		return nil, misfit(r.err)
+		return nil, schemaMismatch(r.err)
 	}
 	return r.out, nil
 }

@@ -15,12 +15,16 @@ import (
 
 // avroType is a type of an Avro schema, with all that decoding needs at hand.
 type avroType struct {
-	kind     avro.Type
-	logical  string      // a name that package logical knows, or empty
-	scale    int         // of a decimal
-	size     int         // of a fixed
-	labels   []string    // a record's field names, or an enum's symbols, as JSON
-	children []*avroType // a record's fields, a union's branches, or the one type of items
+	kind      avro.Type
+	logical   string      // a name that package logical knows, or empty
+	scale     int         // of a decimal
+	precision int         // of a decimal, or zero
+	name      string      // of a record
+	fields    []string    // a record's field names
+	defaults  []string    // their defaults as JSON, or ""
+	size      int         // of a fixed
+	labels    []string    // a record's field names, or an enum's symbols, as JSON
+	children  []*avroType // a record's fields, a union's branches, or the one type of items
 }
 
 // compileAvro compiles the last part, which may use the types of the others.
@@ -29,7 +33,9 @@ func compileAvro(parts []part) (*avroType, error) {
 	named := new(avro.SchemaCache) // the default one is shared by the whole process
 	for _, p := range parts {
 		var tree any
-		if err := json.Unmarshal([]byte(p.Text), &tree); err != nil {
+		decoder := json.NewDecoder(strings.NewReader(p.Text))
+		decoder.UseNumber() // a default keeps its digits
+		if err := decoder.Decode(&tree); err != nil {
 			return nil, fmt.Errorf("it is not JSON: %w", err)
 		}
 		text, err := json.Marshal(loosen(tree))
@@ -43,8 +49,12 @@ func compileAvro(parts []part) (*avroType, error) {
 	return avroCompiler{}.compile(parsed)
 }
 
-// originalProp holds, after loosen, a field's name or an enum's symbols.
-const originalProp = "tabled.original"
+// After loosen, originalProp holds a field's name or an enum's symbols, and defaultProp the
+// JSON of a field's default.
+const (
+	originalProp = "tabled.original"
+	defaultProp  = "tabled.default"
+)
 
 // loosen rewrites a schema in place, so that the parser takes what Java's does:
 // defaults of the wrong type, and names beyond ASCII. Neither bears on decoding.
@@ -57,6 +67,10 @@ func loosen(schema any) any {
 			s[i] = loosen(s[i])
 		}
 	case map[string]any:
+		if value, ok := s["default"]; ok {
+			text, _ := json.Marshal(value) // it came from JSON
+			s[defaultProp] = string(text)
+		}
 		for _, unused := range []string{"default", "aliases", "doc", "order"} {
 			delete(s, unused)
 		}
@@ -102,9 +116,11 @@ func (c avroCompiler) compile(schema avro.Schema) (*avroType, error) {
 		if known, ok := c[s]; ok {
 			return known, nil
 		}
-		c[s], t.kind = t, avro.Record
+		c[s], t.kind, t.name = t, avro.Record, s.FullName()
 		for _, field := range s.Fields() {
 			t.addLabel(field.Prop(originalProp))
+			text, _ := field.Prop(defaultProp).(string)
+			t.fields, t.defaults = append(t.fields, fmt.Sprint(field.Prop(originalProp))), append(t.defaults, text)
 			children = append(children, field.Type())
 		}
 	case *avro.EnumSchema:
@@ -148,7 +164,7 @@ func (t *avroType) setLogical(schema avro.Schema) error {
 	if typed, ok := schema.(avro.LogicalTypeSchema); ok && typed.Logical() != nil {
 		avroName = string(typed.Logical().Type())
 		if decimal, ok := typed.Logical().(*avro.DecimalLogicalSchema); ok {
-			scale = decimal.Scale()
+			scale, t.precision = decimal.Scale(), decimal.Precision()
 		}
 	}
 	name := avroName

@@ -2,87 +2,54 @@ package registry
 
 import (
 	"context"
-	"maps"
+	"errors"
+	"fmt"
 	"sync"
-	"sync/atomic"
+
+	"golang.org/x/sync/singleflight"
 )
 
-// cache holds compiled schemas, and lets one caller at a time load each.
+// cache holds compiled schemas, and loads each once for all who wait for it.
 type cache struct {
-	ready atomic.Pointer[map[schemaID]schema] // replaced whole, so that records take no lock
-
-	mu      sync.Mutex
-	loading map[schemaID]*attempt
+	ready   sync.Map // of *schema, by schemaID
+	loading singleflight.Group
 }
 
-type attempt struct {
-	done chan struct{}
-	err  error // for those who waited; nil tells them to look again
-}
+var errAbandoned = errors.New("the caller that began the load gave up")
 
-func (c *cache) schemas() map[schemaID]schema {
-	if m := c.ready.Load(); m != nil {
-		return *m
-	}
-	return nil
-}
-
-// get keeps no failure. load runs on its caller's goroutine and context.
-func (c *cache) get(ctx context.Context, id schemaID, load func(context.Context, schemaID) (schema, error)) (schema, error) {
+// get keeps no failure. A load ends with the context of the caller that began it,
+// and another caller then begins again.
+func (c *cache) get(ctx context.Context, id schemaID, load func(context.Context, schemaID) (*schema, error)) (*schema, error) {
 	for {
-		if s, ok := c.schemas()[id]; ok {
-			return s, nil
+		if s, ok := c.ready.Load(id); ok {
+			return s.(*schema), nil
 		}
-		a, mine := c.join(id)
-		if mine {
-			return c.lead(ctx, id, a, load)
-		}
-		select {
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		case <-a.done:
-			if a.err != nil {
-				return nil, a.err
-			}
+		if err := c.fill(ctx, id, load); err != nil && !errors.Is(err, errAbandoned) {
+			return nil, err
 		}
 	}
 }
 
-func (c *cache) join(id schemaID) (a *attempt, mine bool) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if a, ok := c.loading[id]; ok {
-		return a, false
+func (c *cache) fill(ctx context.Context, id schemaID, load func(context.Context, schemaID) (*schema, error)) error {
+	if err := ctx.Err(); err != nil {
+		return err
 	}
-	if c.loading == nil {
-		c.loading = map[schemaID]*attempt{}
-	}
-	a = &attempt{done: make(chan struct{})}
-	c.loading[id] = a
-	return a, true
-}
-
-func (c *cache) lead(ctx context.Context, id schemaID, a *attempt, load func(context.Context, schemaID) (schema, error)) (schema, error) {
-	defer func() {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		delete(c.loading, id)
-		close(a.done)
-	}()
-	if s, ok := c.schemas()[id]; ok { // another attempt ended just before this one began
-		return s, nil
-	}
-	s, err := load(ctx, id)
-	if err != nil {
-		if ctx.Err() == nil { // otherwise only this caller has given up
-			a.err = err
+	loaded := c.loading.DoChan(fmt.Sprintf("%#v", id), func() (any, error) {
+		if _, ok := c.ready.Load(id); ok { // another load ended just before this one began
+			return nil, nil
+		}
+		s, err := load(ctx, id)
+		if err == nil {
+			c.ready.Store(id, s)
+		} else if ctx.Err() != nil {
+			err = errAbandoned
 		}
 		return nil, err
+	})
+	select {
+	case result := <-loaded:
+		return result.Err
+	case <-ctx.Done():
+		return ctx.Err()
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	next := map[schemaID]schema{id: s}
-	maps.Copy(next, c.schemas())
-	c.ready.Store(&next)
-	return s, nil
 }

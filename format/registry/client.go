@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -14,7 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/tabled/tabled/log"
+	"golang.org/x/net/http/httpguts"
 )
 
 const (
@@ -22,20 +21,29 @@ const (
 	maxSchemaBytes = 32 << 20
 	maxReferences  = 1000
 	maxRedirects   = 5
-	// silenceMemory is how long one timeout spares other kept schemas the wait.
-	silenceMemory = 30 * time.Second
+	// A request is sent maxAttempts times if the registry asks for that, and none is held
+	// back for longer than maxRetryAfter.
+	maxAttempts   = 4
+	maxRetryAfter = 5 * time.Minute
+	// timeoutMemory is how long one timeout spares other kept schemas the wait.
+	timeoutMemory = 30 * time.Second
 )
 
 var errUnknown = errors.New("does not know it")
 
-// client reads schemas from one registry. Its errors quote no answer's body,
-// since a proxy may repeat the request there.
+// client talks to one registry. It is not an sr.Client, which reads an
+// answer of any size and quotes it in errors, where a proxy may have repeated the
+// credentials.
 type client struct {
 	base               string // holds no credentials
+	apicurio           string // the address of that registry's own API, if it is one
+	headers            http.Header
 	username, password string
 	token              func(context.Context) (string, error)
 	http               *http.Client
 	timedOut           atomic.Pointer[time.Time]
+	// notBefore is the end of the wait that the registry last asked for.
+	notBefore atomic.Pointer[time.Time]
 }
 
 func newClient(cfg Config) (*client, error) {
@@ -49,6 +57,13 @@ func newClient(cfg Config) (*client, error) {
 	c := &client{
 		base:     u.Scheme + "://" + strings.ToLower(u.Host) + strings.TrimRight(u.EscapedPath(), "/"),
 		username: cfg.Username, password: cfg.Password, token: cfg.Token,
+	}
+	c.apicurio, c.headers = apicurioAPI(c.base), http.Header{}
+	for name, value := range cfg.Headers {
+		if !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {
+			return nil, errors.New("a header has a character that HTTP does not allow; give each as NAME=VALUE")
+		}
+		c.headers.Set(name, value)
 	}
 	if !c.hasPassword() {
 		c.username = u.User.Username()
@@ -85,13 +100,15 @@ func checkRedirect(next *http.Request, via []*http.Request) error {
 	return nil
 }
 
-func (c *client) wasSilent() bool {
+func (c *client) timedOutLately() bool {
 	at := c.timedOut.Load()
-	return at != nil && time.Since(*at) < silenceMemory
+	return at != nil && time.Since(*at) < timeoutMemory
 }
 
 // answer is what the registry gives for an ID, a GUID or a subject's version.
 type answer struct {
+	ID         int         `json:"id"`
+	Version    int         `json:"version"`
 	Subject    string      `json:"subject"`
 	Type       string      `json:"schemaType"`
 	Schema     string      `json:"schema"`
@@ -130,8 +147,17 @@ func (c *client) fetch(ctx context.Context, id schemaID, limit time.Duration) (s
 	if id.guid != "" {
 		path = "/schemas/guids/" + id.guid
 	}
-	g := gathering{client: c, seen: map[reference]bool{}, room: maxSchemaBytes}
-	err := g.add(bounded, reference{}, path)
+	g := schemaFetch{client: c, seen: map[reference]bool{}, room: maxSchemaBytes}
+	var err error
+	if id.ids != "" && c.apicurio != "" {
+		address := fmt.Sprintf("%s/ids/%sIds/%d", c.apicurio, id.ids, id.number)
+		err = g.addApicurio(bounded, "", address, address)
+	} else {
+		err = g.add(bounded, reference{}, path)
+	}
+	if errors.Is(err, errUnknown) && id.ids != "" && c.apicurio == "" {
+		err = fmt.Errorf("%w, and end an Apicurio registry's URL with /apis/registry/v2", err)
+	}
 	if err != nil && bounded.Err() != nil && ctx.Err() == nil {
 		c.timedOut.Store(new(time.Now()))
 		return source{}, fmt.Errorf("the registry at %s did not answer in %v", c.base, limit)
@@ -139,82 +165,56 @@ func (c *client) fetch(ctx context.Context, id schemaID, limit time.Duration) (s
 	return g.source, err
 }
 
-// gathering is the fetch of one schema and its references.
-type gathering struct {
+// schemaFetch is the fetch of one schema and its references.
+type schemaFetch struct {
 	*client
 	source source
 	seen   map[reference]bool
 	room   int
+	// whole includes a JSON Schema's references, which only a writer needs.
+	whole bool
+}
+
+// visit reports whether a reference has yet to be fetched.
+func (g *schemaFetch) visit(ref reference) (isNew bool, _ error) {
+	if g.seen[ref] || g.source.Type == "JSON" && !g.whole {
+		return false, nil
+	}
+	if g.seen[ref] = true; len(g.seen) > maxReferences {
+		return false, fmt.Errorf("it has more than %d references", maxReferences)
+	}
+	return true, nil
 }
 
 // add takes the zero reference for the schema itself.
-func (g *gathering) add(ctx context.Context, as reference, path string) error {
-	body, err := g.get(ctx, path, g.room)
+func (g *schemaFetch) add(ctx context.Context, as reference, path string) error {
+	body, err := g.get(ctx, g.base+path, g.room)
 	if err != nil && as.Subject != "" {
 		return fmt.Errorf("its reference to version %d of %.200q: %w", as.Version, as.Subject, err)
 	} else if err != nil {
 		return err
 	}
+	_, err = g.addAnswer(ctx, as, body)
+	return err
+}
+
+func (g *schemaFetch) addAnswer(ctx context.Context, as reference, body []byte) (a answer, _ error) {
 	g.room -= len(body)
-	var a answer
 	if json.Unmarshal(body, &a) != nil || a.Schema == "" {
-		return fmt.Errorf("%s answered with something other than a schema; check the URL", g.base)
+		return a, fmt.Errorf("%s answered with something other than a schema; check the URL", g.base)
 	}
-	g.source.Type = cmp.Or(g.source.Type, a.Type, "AVRO")
+	// Confluent leaves the type out for Avro, and early Apicurio for all.
+	g.source.Type = cmp.Or(g.source.Type, a.Type, typeOf(a.Schema))
 	for _, ref := range a.References {
 		ref = ref.from(cmp.Or(as.Subject, a.Subject))
-		if g.seen[ref] || g.source.Type == "JSON" { // JSON is read without its schema
-			continue
+		isNew, err := g.visit(ref)
+		if isNew {
+			err = g.add(ctx, ref, ref.path())
 		}
-		if g.seen[ref] = true; len(g.seen) > maxReferences {
-			return fmt.Errorf("it has more than %d references", maxReferences)
-		}
-		if err := g.add(ctx, ref, ref.path()); err != nil {
-			return err
+		if err != nil {
+			return a, err
 		}
 	}
 	g.source.Parts = append(g.source.Parts, part{Name: as.Name, Text: a.Schema})
-	return nil
-}
-
-// get is the only request that the package makes.
-func (c *client) get(ctx context.Context, path string, room int) ([]byte, error) {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, c.base+path, nil)
-	if err != nil {
-		return nil, err
-	}
-	req.Header.Set("Accept", "application/vnd.schemaregistry.v1+json, application/json")
-	if c.hasPassword() {
-		req.SetBasicAuth(c.username, c.password)
-	} else if c.token != nil {
-		token, err := c.token(ctx)
-		if err != nil {
-			return nil, fmt.Errorf("get a token for the registry at %s: %w", c.base, err)
-		}
-		req.Header.Set("Authorization", "Bearer "+token)
-	}
-	resp, err := c.http.Do(req)
-	if err != nil {
-		if wrapper, ok := errors.AsType[*url.Error](err); ok {
-			err = wrapper.Err // the wrapper quotes a redirect's whole URL
-		}
-		return nil, fmt.Errorf("the registry at %s is out of reach: %w", c.base, err)
-	}
-	defer resp.Body.Close()
-	switch resp.StatusCode {
-	case http.StatusOK:
-	case http.StatusNotFound:
-		return nil, fmt.Errorf("the registry at %s %w; check that the topic's writers use this registry", c.base, errUnknown)
-	case http.StatusUnauthorized, http.StatusForbidden:
-		return nil, fmt.Errorf("%w by the registry at %s (status %d); check the credentials, and that they may read schemas", log.ErrDenied, c.base, resp.StatusCode)
-	default:
-		return nil, fmt.Errorf("the registry at %s answered with status %d", c.base, resp.StatusCode)
-	}
-	body, err := io.ReadAll(io.LimitReader(resp.Body, int64(room)+1))
-	if err != nil {
-		return nil, fmt.Errorf("read from the registry at %s: %w", c.base, err)
-	} else if len(body) > room {
-		return nil, fmt.Errorf("with its references it is larger than %d MiB", maxSchemaBytes>>20)
-	}
-	return body, nil
+	return a, nil
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/sr/srfake"
 
 	"github.com/tabled/tabled/format/registry"
-	"github.com/tabled/tabled/internal/sampletest"
+	"github.com/tabled/tabled/internal/testkit/sampletest"
 	"github.com/tabled/tabled/log"
 )
 

@@ -7,22 +7,22 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tabled/tabled/internal/compat"
+	"github.com/tabled/tabled/internal/testkit/compat"
 	"github.com/tabled/tabled/log"
 )
 
 func TestFrozenKeptSchemas(t *testing.T) {
 	ids := []schemaID{{number: 7}, {guid: "00112233-4455-6677-8899-aabbccddeeff"}}
-	// Only the shelf is used, so no request is made.
-	shelfIn := func(dir string) (shelf, error) {
+	// Only the schemaDir is used, so no request is made.
+	openIn := func(dir string) (schemaDir, error) {
 		d, err := Open(Config{URL: "https://registry.invalid/", Dir: dir})
 		if err != nil {
-			return shelf{}, err
+			return schemaDir{}, err
 		}
 		return d.kept, d.Close()
 	}
 	dir := compat.Dir(t, "schemas-1", func(dir string) {
-		s, err := shelfIn(dir)
+		s, err := openIn(dir)
 		err = errors.Join(err,
 			s.write(ids[0], source{Type: "AVRO", Parts: []part{{Text: `"long"`}}}),
 			s.write(ids[1], source{Type: "PROTOBUF", Parts: []part{
@@ -33,7 +33,7 @@ func TestFrozenKeptSchemas(t *testing.T) {
 			t.Fatal(err)
 		}
 	})
-	s, err := shelfIn(dir)
+	s, err := openIn(dir)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -52,7 +52,7 @@ func TestFrozenKeptSchemas(t *testing.T) {
 
 	compat.Replace(t, filepath.Join(s.dir, fileName(ids[0])), "format 1", "format 2")
 	compat.Untouched(t, dir, func() {
-		if _, err := shelfIn(dir); !errors.Is(err, log.ErrFormat) {
+		if _, err := openIn(dir); !errors.Is(err, log.ErrFormat) {
 			t.Errorf("a newer format gives %v, want ErrFormat", err)
 		}
 	})

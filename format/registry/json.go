@@ -23,19 +23,19 @@ var (
 	errNotUTF8  = errors.New("the data has text that is not UTF-8")
 )
 
-// misfit explains bytes that their schema does not describe.
-func misfit(err error) error {
+// schemaMismatch explains bytes that their schema does not describe.
+func schemaMismatch(err error) error {
 	return fmt.Errorf("%w; check what wrote the record, and write it again", err)
 }
 
 // decodeJSON keeps the order of fields and the text of numbers.
 func decodeJSON(f frame) ([]byte, error) {
 	if !utf8.Valid(f.body) {
-		return nil, misfit(errNotUTF8)
+		return nil, schemaMismatch(errNotUTF8)
 	}
 	var out bytes.Buffer
 	if err := json.Compact(&out, f.body); err != nil {
-		return nil, misfit(fmt.Errorf("the data is not JSON: %w", err))
+		return nil, schemaMismatch(fmt.Errorf("the data is not JSON: %w", err))
 	}
 	return out.Bytes(), nil
 }
@@ -48,6 +48,8 @@ func appendText(dst, text []byte) ([]byte, error) {
 	return appendQuoted(dst, text), nil
 }
 
+// appendQuoted escapes only what JSON demands. encoding/json also escapes U+2028
+// and spells \b and \f otherwise, which would change the keys of stored rows.
 func appendQuoted[T string | []byte](dst []byte, text T) []byte {
 	const hex = "0123456789abcdef"
 	dst = append(dst, '"')

@@ -91,7 +91,9 @@ func TestMapping(t *testing.T) {
 	wantRow(t, d, log.Record{Key: cut}, fmt.Sprintf("delete %q", cut))
 
 	binary := log.Record{Key: must(table.Int64().Encode(42)), Value: ada}
-	wantRow(t, d, binary, "stall: key: schema 0: …RawKeys")
+	wantRow(t, d, binary, fmt.Sprintf(`%q = {"name":"Ada"}`, binary.Key)) // no schema has the ID 0
+	binary.Key = must(table.Int64().Encode(99 << 24))
+	wantRow(t, d, binary, "stall: key: schema 99: …--key-format int64…RawKeys")
 	raw := open(t, registry.Config{URL: s.url, RawKeys: true})
 	wantRow(t, raw, binary, fmt.Sprintf(`%q = {"name":"Ada"}`, binary.Key))
 	if raw.Mapping().Version == d.Mapping().Version {
@@ -111,7 +113,7 @@ func (s topicSchemas) Schema(_ context.Context, version string) (log.Schema, err
 func TestTopicsOwnSchemas(t *testing.T) {
 	schemas := topicSchemas{
 		"0": {Type: "AVRO", Definition: intKey}, "1": {Type: "AVRO", Definition: person},
-		"2": {Type: "JSON", Definition: person}, "3": {Type: "STRING"}, "4": {Type: "KEY_VALUE"},
+		"2": {Type: "JSON", Definition: person}, "3": {Type: "STRING"}, "4": {Type: "PROTOBUF_NATIVE"},
 	}
 	d := open(t, registry.Config{Schemas: schemas, Dir: t.TempDir()})
 	check := func(version, value, want string) {
@@ -125,8 +127,8 @@ func TestTopicsOwnSchemas(t *testing.T) {
 	check("3", "plain text", `"k" = plain text`)
 	check("", "\x00\x00\x00\x00\x01", `"k" fails: …names no version…`)
 	check("", `{"id":4}`, `"k" = {"id":4}`)
-	check("4", "x", `"k" fails: …"KEY_VALUE"…only AVRO and JSON…`)
-	check("5", long(4), `stall: value: schema version "5"…`)
+	check("4", "x", `"k" fails: …"PROTOBUF_NATIVE"…only AVRO, JSON…`)
+	check("5", long(4), `stall: schema version "5"…`)
 	schemas["5"] = schemas["0"]
 	check("5", long(4), `"k" = {"id":4}`)
 	wantRow(t, d, log.Record{Key: framed(1, ""), Schema: "4"}, fmt.Sprintf("delete %q", framed(1, "")))

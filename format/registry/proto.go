@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -18,27 +17,17 @@ import (
 )
 
 func (p *protoFile) decode(f frame) ([]byte, error) {
-	indexes, body := []int{0}, f.body
-	var err error
-	if f.prefixed {
-		indexes, body, err = confluent.DecodeIndex(f.body, maxDepth)
-	} else if len(f.afterID) > 0 {
-		indexes, _, err = confluent.DecodeIndex(f.afterID, maxDepth)
-	}
+	descriptor, body, err := p.messageOf(f)
 	if err != nil {
-		return nil, misfit(errors.New("the message indexes after the ID are damaged"))
-	}
-	descriptor, err := p.message(indexes)
-	if err != nil {
-		return nil, misfit(err)
+		return nil, schemaMismatch(err)
 	}
 	m := dynamicpb.NewMessage(descriptor)
 	if err := (proto.UnmarshalOptions{Resolver: p.extensions, RecursionLimit: maxDepth}).Unmarshal(body, m); err != nil {
-		return nil, misfit(fmt.Errorf("the data is no %s: %w", descriptor.FullName(), err))
+		return nil, schemaMismatch(fmt.Errorf("the data is no %s: %w", descriptor.FullName(), err))
 	}
 	out, err := appendMessage(make([]byte, 0, 64+3*len(body)), m)
 	if err != nil {
-		return nil, misfit(err)
+		return nil, schemaMismatch(err)
 	}
 	return out, nil
 }

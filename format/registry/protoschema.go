@@ -14,6 +14,8 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/descriptorpb"
+
+	"github.com/tabled/tabled/table"
 )
 
 // protoFile is a compiled .proto file.
@@ -23,6 +25,9 @@ type protoFile struct {
 	// implied are the entry types of fields written as map<K, V>. The text does
 	// not declare them, so message indexes do not count them.
 	implied map[protoreflect.FullName]bool
+	// sorted is all its messages by name, and keys the shape of each as a key.
+	sorted []protoreflect.MessageDescriptor
+	keys   map[protoreflect.FullName]*table.KeyShape
 }
 
 // rootName is no import's name.
@@ -54,6 +59,10 @@ func compileProto(ctx context.Context, parts []part) (*protoFile, error) {
 		return nil, err
 	}
 	p.file, p.extensions = files[0], linker.ResolverFromFile(files[0])
+	p.sorted, p.keys = sortedMessages(p.file.Messages()), map[protoreflect.FullName]*table.KeyShape{}
+	for _, m := range p.sorted {
+		p.keys[m.FullName()] = protoKeyShape(m)
+	}
 	return p, nil
 }
 

@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/tabled/tabled/internal/batch"
+	"github.com/tabled/tabled/internal/logio/batch"
 	"github.com/tabled/tabled/log"
 )
 
@@ -156,17 +156,16 @@ func (p *partition) store(c *commit) error {
 		if err := p.startSegment(); err != nil {
 			return err
 		}
-		select {
-		case p.log.rolled <- struct{}{}:
-		default:
-		}
 	}
-	active, last := p.state.Active, p.state.Last
+	active, last, purge := p.state.Active, p.state.Last, p.state.Purge
 	c.base = active.Next
 	for rest, flags := c.data, uint32(startsCommit); len(rest) > 0; flags = 0 {
 		h, err := batch.ParseHeader(rest)
 		if err != nil {
 			return err
+		}
+		if horizon, ok := h.DeleteHorizon(); ok {
+			purge = purge.with(horizon)
 		}
 		seal(rest, active.Next, flags)
 		last = place{active.Size, active.Next}
@@ -179,7 +178,8 @@ func (p *partition) store(c *commit) error {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.state.Active, p.state.Last = active, last
+	p.log.noteGrowth(p.state.Active.Size, active.Size)
+	p.state.Active, p.state.Last, p.state.Purge = active, last, purge
 	if cap(c.data) <= commitBytes {
 		p.spare = c.data
 	}

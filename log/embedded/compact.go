@@ -13,13 +13,9 @@ import (
 	"github.com/tabled/tabled/compactor"
 )
 
-// compactionInterval is how soon the background compactor looks at a log that
-// was just opened, or tries again after a failure.
-const compactionInterval = 15 * time.Second
-
-// sideBySide is the most partitions that [Log.Compact] works on at once. Even on
+// inParallel is the most partitions that [Log.Compact] works on at once. Even on
 // one core that pays, since one partition's syncs overlap with another's work.
-const sideBySide = 4
+const inParallel = 4
 
 // Compact implements [log.Compactor]. Reads and appends go on meanwhile. An
 // error or a crash loses nothing, and leaves each partition as it was after a
@@ -34,33 +30,14 @@ func (l *Log) Compact(ctx context.Context) error {
 	return nil
 }
 
-func (l *Log) compactWhenDue() {
-	ticker := time.NewTicker(compactionInterval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-l.life.Done():
-			return
-		case <-l.rolled:
-		case <-ticker.C:
-		}
-		// One at a time, which leaves the other cores to reads and appends.
-		for _, p := range l.partitions {
-			if err := l.compact(l.life, []*partition{p}, false); err != nil && l.life.Err() == nil {
-				l.cfg.Logger.Error("compaction failed, and will be tried again", "dir", p.dir, "error", err)
-			}
-		}
-	}
-}
-
 // compact cleans all that is written to the partitions if forced, and else
-// their closed segments if they are due. One that fails stops no other.
+// what is due. One that fails stops no other.
 func (l *Log) compact(ctx context.Context, partitions []*partition, forced bool) error {
 	if err := l.acquire(ctx, l.compacting); err != nil {
 		return err
 	}
 	defer func() { <-l.compacting }()
-	workers := min(len(partitions), sideBySide)
+	workers := min(len(partitions), inParallel)
 	memory := budget{l.cfg.CompactionMemoryBudget, workers, semaphore.NewWeighted(int64(workers))}
 	var group errgroup.Group
 	group.SetLimit(workers)
@@ -76,8 +53,8 @@ type budget struct {
 	free          *semaphore.Weighted
 }
 
-// lend waits for some shares, and calls fn with their size.
-func (b budget) lend(ctx context.Context, shares int, fn func(bytes int) error) error {
+// withShares waits for some shares, and calls fn with their size.
+func (b budget) withShares(ctx context.Context, shares int, fn func(bytes int) error) error {
 	if err := b.free.Acquire(ctx, int64(shares)); err != nil {
 		return err
 	}
@@ -85,33 +62,58 @@ func (b budget) lend(ctx context.Context, shares int, fn func(bytes int) error) 
 	return fn(max(1, b.bytes/b.shares*shares))
 }
 
-func (p *partition) compact(ctx context.Context, forced bool, memory budget) (err error) {
+func (p *partition) compact(ctx context.Context, forced bool, memory budget) error {
 	l := p.log
-	if err := l.usable(ctx); err != nil {
+	if err := l.usable(ctx); err != nil || !forced && l.cutShort() {
 		return err
 	}
-	if forced {
+	start, m := time.Now(), p.snapshot()
+	purging := forced || m.Purge.due()
+	due, withActive := l.dirty(m)
+	if !due && !purging {
+		return nil
+	}
+	if purging || withActive {
 		if err := p.roll(); err != nil {
 			return err
 		}
 	}
-	m := p.snapshot()
-	if len(m.Closed) == 0 || !forced && !compactor.Due(describe(m.Closed), m.progress(), l.cfg.DirtyRatio) {
-		return nil
+	whole, err := p.runPasses(ctx, forced, memory)
+	if err != nil || !purging {
+		return err
+	}
+	return p.postponePurge(start, whole)
+}
+
+// runPasses reports whether it has cleaned all the segments that were closed.
+func (p *partition) runPasses(ctx context.Context, forced bool, memory budget) (whole bool, err error) {
+	l, m := p.log, p.snapshot()
+	if len(m.Closed) == 0 {
+		return true, nil
 	}
 	start, end := time.Now(), m.Closed[len(m.Closed)-1].Next
 	defer func() { l.compactions.add(start, err) }()
 	// Each pass reads again what the earlier ones cleaned, so a partition that
 	// outgrows one share takes them all.
 	for passes, shares := 1, 1; ; passes, shares = passes+1, memory.shares {
-		if err := memory.lend(ctx, shares, func(bytes int) error { return p.runPass(ctx, m, bytes) }); err != nil {
-			return err
+		if err := memory.withShares(ctx, shares, func(bytes int) error { return p.runPass(ctx, m, bytes) }); err != nil {
+			return false, err
 		}
-		if m = p.snapshot(); m.Cleaned >= end {
+		if m = p.snapshot(); m.Cleaned >= end || !forced && l.cutShort() {
 			l.cfg.Logger.Info("compacted", "dir", p.dir, "offset", m.Cleaned, "passes", passes, "took", time.Since(start))
-			return nil
+			return m.Cleaned >= end, nil
 		}
 	}
+}
+
+// bytesBelow returns the size of the segments that start below an offset.
+func bytesBelow(segments []segment, offset int64) (size int64) {
+	for _, s := range segments {
+		if s.Base < offset {
+			size += s.Size
+		}
+	}
+	return size
 }
 
 func describe(segments []segment) []compactor.Segment {
@@ -141,6 +143,8 @@ func (p *partition) runPass(ctx context.Context, m manifest, memoryBytes int) er
 			cleaned[i] = segment{Base: s.Base, Next: s.Next, Size: s.Size, Pass: store.pass}
 		}
 	}
+	covered := bytesBelow(m.Closed, done.Cleaned)
+	p.log.wasted.Store(covered-bytesBelow(cleaned, done.Cleaned) < covered/usefulPart)
 	if done == m.progress() && slices.Equal(cleaned, m.Closed) {
 		return nil
 	}

@@ -9,8 +9,8 @@ import (
 	"testing"
 	"testing/synctest"
 
-	"github.com/tabled/tabled/internal/disk"
-	"github.com/tabled/tabled/internal/disk/disktest"
+	"github.com/tabled/tabled/internal/logio/disk"
+	"github.com/tabled/tabled/internal/testkit/disktest"
 	"github.com/tabled/tabled/log"
 	"github.com/tabled/tabled/log/embedded"
 )

@@ -33,7 +33,7 @@ type Config struct {
 	// SegmentBytes is the size past which a partition starts another file, up
 	// to 256 MiB. Zero means 32 MiB.
 	SegmentBytes int64
-	// DirtyRatio is the share of a partition's full segments, from 0 to 1, that
+	// DirtyRatio is the share of a partition's bytes, from 0 to 1, that
 	// must be new since the last compaction to start the next. Zero means 0.5.
 	DirtyRatio float64
 	// ManualCompaction leaves compaction to [Log.Compact] alone.

@@ -10,7 +10,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/tabled/tabled/internal/disk"
+	"github.com/tabled/tabled/internal/logio/disk"
 	"github.com/tabled/tabled/log"
 )
 
@@ -49,7 +49,7 @@ func claim(ctx context.Context, cfg Config, mustBeNew bool) (identity, func() er
 	id, err := look()
 	if err == nil && id.ID == "" {
 		id = identity{ID: rand.Text(), Partitions: cfg.IfMissing.Partitions, TombstoneRetention: cfg.IfMissing.TombstoneRetention}
-		if err = lay(ctx, fsys, cfg.Dir, id); err != nil {
+		if err = initLog(ctx, fsys, cfg.Dir, id); err != nil {
 			err = fmt.Errorf("create the log: %w", err)
 		}
 	} else if err == nil {
@@ -73,8 +73,8 @@ func refuseNewerPartitions(fsys disk.FS, dir string, partitions int) error {
 	return nil
 }
 
-// lay writes a new log. The identity comes last, and makes it exist.
-func lay(ctx context.Context, fsys disk.FS, dir string, id identity) error {
+// initLog writes a new log. The identity comes last, and makes it exist.
+func initLog(ctx context.Context, fsys disk.FS, dir string, id identity) error {
 	for n := range id.Partitions {
 		if err := ctx.Err(); err != nil {
 			return err
@@ -87,7 +87,7 @@ func lay(ctx context.Context, fsys disk.FS, dir string, id identity) error {
 		if err != nil {
 			return err
 		}
-		if err := errors.Join(file.Close(), writeDocument(fsys, filepath.Join(sub, manifestFile), manifest{})); err != nil {
+		if err := errors.Join(file.Close(), writeDocument(fsys, filepath.Join(sub, manifestFile), manifest{Purge: &purge{}})); err != nil {
 			return err
 		}
 	}

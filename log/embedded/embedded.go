@@ -17,9 +17,10 @@ import (
 	"fmt"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 
-	"github.com/tabled/tabled/internal/disk"
-	"github.com/tabled/tabled/internal/murmur2"
+	"github.com/tabled/tabled/internal/logio/disk"
+	"github.com/tabled/tabled/internal/logio/partitioner"
 	"github.com/tabled/tabled/log"
 )
 
@@ -35,9 +36,13 @@ type Log struct {
 	// life ends, with the cause log.ErrClosed, when Close begins.
 	life       context.Context
 	compacting chan struct{} // full while a compaction runs
-	rolled     chan struct{} // wakes the background compactor
+	wake       chan struct{} // of the background compactor
 	background sync.WaitGroup
 	close      func() error
+
+	grew    atomic.Bool  // an active segment has gained a share since Open
+	wasted  atomic.Bool  // the last pass of the compactor freed little
+	hurried atomic.Int32 // calls of CompactDue
 }
 
 var (
@@ -84,7 +89,7 @@ func Open(ctx context.Context, cfg Config) (*Log, error) {
 	life, stop := context.WithCancelCause(context.Background())
 	l := &Log{
 		cfg: cfg, fs: disk.From(ctx), life: life,
-		compacting: make(chan struct{}, 1), rolled: make(chan struct{}, 1),
+		compacting: make(chan struct{}, 1), wake: make(chan struct{}, 1),
 		info: log.Info{
 			ID: id.ID, Name: filepath.Base(cfg.Dir), Partitions: id.Partitions, TombstoneRetention: id.TombstoneRetention,
 			MaxBatchBytes: maxBatchBytes, RecordOverhead: recordOverhead, Conditional: true,
@@ -125,7 +130,7 @@ func (l *Log) Info(ctx context.Context) (log.Info, error) {
 }
 
 // Route implements [log.Log] as Kafka's Java client does.
-func (*Log) Route(key string, partitions int) int { return murmur2.Partition(key, partitions) }
+func (*Log) Route(key string, partitions int) int { return partitioner.Murmur2(key, partitions) }
 
 // End implements [log.Log].
 func (l *Log) End(ctx context.Context) (log.Position, error) {

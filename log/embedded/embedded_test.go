@@ -14,8 +14,8 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/tabled/tabled/internal/disk"
-	"github.com/tabled/tabled/internal/logtest"
+	"github.com/tabled/tabled/internal/logio/disk"
+	"github.com/tabled/tabled/internal/testkit/logtest"
 	"github.com/tabled/tabled/log"
 	"github.com/tabled/tabled/log/embedded"
 )

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/tabled/tabled/compactor"
-	"github.com/tabled/tabled/internal/disk"
+	"github.com/tabled/tabled/internal/logio/disk"
 	"github.com/tabled/tabled/log"
 )
 
@@ -41,6 +41,9 @@ type manifest struct {
 	Superseded int64 `json:"superseded"`
 	Purged     int64 `json:"purged"`
 
+	// Purge is nil only in a stored manifest. It is never changed in place.
+	Purge *purge `json:"purge,omitempty"`
+
 	Epochs []epoch `json:"epochs,omitempty"`
 }
 
@@ -49,6 +52,8 @@ type place struct {
 	Byte   int64 `json:"byte"`
 	Offset int64 `json:"offset"`
 }
+
+func (m *manifest) size() int64 { return bytesBelow(m.Closed, m.Active.Base) + m.Active.Size }
 
 func (m *manifest) progress() compactor.Progress {
 	return compactor.Progress{Cleaned: m.Cleaned, Superseded: m.Superseded, Purged: m.Purged}

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/tabled/tabled/internal/disk"
+	"github.com/tabled/tabled/internal/logio/disk"
 	"github.com/tabled/tabled/log"
 )
 

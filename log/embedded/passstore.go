@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 
 	"github.com/tabled/tabled/compactor"
-	"github.com/tabled/tabled/internal/disk"
+	"github.com/tabled/tabled/internal/logio/disk"
 	"github.com/tabled/tabled/log"
 )
 

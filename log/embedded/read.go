@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/tabled/tabled/internal/batch"
+	"github.com/tabled/tabled/internal/logio/batch"
 	"github.com/tabled/tabled/log"
 )
 

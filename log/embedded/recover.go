@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tabled/tabled/internal/batch"
-	"github.com/tabled/tabled/internal/disk"
+	"github.com/tabled/tabled/internal/logio/batch"
+	"github.com/tabled/tabled/internal/logio/disk"
 )
 
 // recover loads the partition as a crash or Close left it.
@@ -24,6 +24,9 @@ func (p *partition) recover() error {
 	size, untidy, err := p.checkFiles(m)
 	if err != nil {
 		return err
+	}
+	if m.Purge == nil {
+		m.Purge = unknownPurge(p.log.info.TombstoneRetention)
 	}
 	recorded := m.Active
 	if err := p.recoverTail(&m, size); err != nil {
@@ -111,6 +114,9 @@ func (p *partition) recoverTail(m *manifest, size int64) (err error) {
 		h, err := batch.Verify(rest)
 		if err != nil || !sealed(rest) || h.BaseOffset != end.Offset {
 			break
+		}
+		if horizon, ok := h.DeleteHorizon(); ok && end.Byte >= recorded {
+			m.Purge = m.Purge.with(horizon)
 		}
 		m.Last, end = end, place{end.Byte + int64(h.Size()), h.NextOffset()}
 		rest = rest[h.Size():]

@@ -10,8 +10,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/tabled/tabled/internal/batch"
-	"github.com/tabled/tabled/internal/disk"
+	"github.com/tabled/tabled/internal/logio/batch"
+	"github.com/tabled/tabled/internal/logio/disk"
 )
 
 const (

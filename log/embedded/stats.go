@@ -24,10 +24,7 @@ func (l *Log) Stats() Stats {
 	}
 	for _, p := range l.partitions {
 		m := p.snapshot()
-		s.Bytes += m.Active.Size
-		for _, closed := range m.Closed {
-			s.Bytes += closed.Size
-		}
+		s.Bytes += m.size()
 	}
 	return s
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tabled/tabled/log"
+	"github.com/tabled/tabled/log/kafka/internal/wire"
 )
 
 // createWait is how long the controller may take over a new topic.
@@ -22,8 +23,9 @@ const createWait = 15 * time.Second
 
 // Create makes a compacted topic with the broker's default replication, and
 // returns when it can be read and written. Its segments roll after a minute,
-// not Kafka's week, since the cleaner never touches the newest one. It returns
-// [log.ErrExists] if the topic exists.
+// not Kafka's week, since the cleaner never touches the newest one. A cluster that
+// refuses such tuning gets its own defaults, but never in place of a setting that
+// was asked for. It returns [log.ErrExists] if the topic exists.
 func Create(ctx context.Context, cfg Config, opts log.CreateOptions) error {
 	if opts.Partitions < 0 || opts.Partitions > math.MaxInt32 || opts.TombstoneRetention < 0 {
 		return fmt.Errorf("cannot create a topic with %d partitions and a tombstone retention of %v; give positive values, or zero for the defaults",
@@ -34,31 +36,83 @@ func Create(ctx context.Context, cfg Config, opts log.CreateOptions) error {
 		return err
 	}
 	defer l.release()
-	req := createRequest(l.cfg, opts)
+	ctx, done := l.begin(ctx)
+	defer done()
+	if err := l.createAndAwait(ctx, opts); err != nil {
+		return l.explain(ctx, err)
+	}
+	return nil
+}
+
+func (l *Log) createAndAwait(ctx context.Context, opts log.CreateOptions) (err error) {
 	maybeCreated := false
-	if err := l.pool.retry(ctx, func(ctx context.Context) error { return l.create(ctx, req, &maybeCreated) }); err != nil {
+	for _, settings := range settingsToTry(l.cfg, opts) {
+		req := createRequest(l.cfg.Topic, opts.Partitions, settings)
+		err = l.pool.Retry(ctx, func(ctx context.Context) error { return l.create(ctx, req, &maybeCreated) })
+		if !errors.Is(err, log.ErrRefused) {
+			break
+		}
+	}
+	if err != nil {
 		return err
 	}
 	// Many partitions take the brokers a while to set up.
-	for wait := newBackoff(); ; {
-		err := l.pool.retry(ctx, l.usable)
-		if !errors.Is(err, log.ErrUnavailable) || wait.elapsed() >= createWait {
+	for start := time.Now(); ; {
+		err := l.pool.Retry(ctx, l.usable)
+		if err == nil {
+			return l.checkCreated(ctx, opts)
+		}
+		if !errors.Is(err, log.ErrUnavailable) || time.Since(start) >= createWait {
 			return err
 		}
 	}
 }
 
-func createRequest(cfg Config, opts log.CreateOptions) *kmsg.CreateTopicsRequest {
-	values := map[string]string{
-		"cleanup.policy":            "compact",
-		"delete.retention.ms":       strconv.FormatInt(max(cmp.Or(opts.TombstoneRetention, defaultRetention).Milliseconds(), 1), 10),
+// settingsToTry returns a new topic's settings, and then fewer of them. Managed
+// clusters refuse some tuning, and tiered storage a tombstone retention.
+func settingsToTry(cfg Config, opts log.CreateOptions) []map[string]string {
+	retention := strconv.FormatInt(max(cmp.Or(opts.TombstoneRetention, defaultRetention).Milliseconds(), 1), 10)
+	least := map[string]string{"cleanup.policy": "compact"}
+	untuned := map[string]string{"cleanup.policy": "compact", "delete.retention.ms": retention}
+	tuned := map[string]string{
 		"segment.ms":                "60000",
 		"segment.bytes":             strconv.Itoa(64 << 20),
 		"min.cleanable.dirty.ratio": "0.2",
 		"max.compaction.lag.ms":     "3600000",
 	}
-	maps.Copy(values, cfg.TopicSettings)
-	topic := kmsg.CreateTopicsRequestTopic{Topic: cfg.Topic, NumPartitions: int32(cmp.Or(opts.Partitions, 1)), ReplicationFactor: -1}
+	maps.Copy(tuned, untuned)
+	tries := []map[string]string{tuned, untuned}
+	if opts.TombstoneRetention == 0 {
+		tries = append(tries, least)
+	}
+	for _, settings := range tries {
+		maps.Copy(settings, cfg.TopicSettings)
+	}
+	return tries
+}
+
+// checkCreated reads the new topic's settings back, since some clusters ignore
+// those that they do not take.
+func (l *Log) checkCreated(ctx context.Context, opts log.CreateOptions) error {
+	if err := l.pool.Retry(ctx, l.refresh); err != nil {
+		return err
+	}
+	set := l.settings.Load()
+	_, ownPolicy := l.cfg.TopicSettings["cleanup.policy"]
+	_, ownRetention := l.cfg.TopicSettings["delete.retention.ms"]
+	switch {
+	case !set.readable:
+	case !ownPolicy && !set.compacted:
+		return fmt.Errorf("topic %q was created, but the cluster did not make it compacted; set cleanup.policy=compact by the cluster's own means", l.cfg.Topic)
+	case !ownRetention && set.retention.period < opts.TombstoneRetention.Truncate(time.Millisecond):
+		return fmt.Errorf("topic %q was created, but the cluster keeps its tombstones for %v, not %v; use it so, or raise delete.retention.ms by the cluster's own means",
+			l.cfg.Topic, set.retention.period, opts.TombstoneRetention)
+	}
+	return nil
+}
+
+func createRequest(name string, partitions int, values map[string]string) *kmsg.CreateTopicsRequest {
+	topic := kmsg.CreateTopicsRequestTopic{Topic: name, NumPartitions: int32(cmp.Or(partitions, 1)), ReplicationFactor: -1}
 	for name, value := range values {
 		if value != "" {
 			topic.Configs = append(topic.Configs, kmsg.CreateTopicsRequestTopicConfig{Name: name, Value: &value})
@@ -74,17 +128,17 @@ func createRequest(cfg Config, opts log.CreateOptions) *kmsg.CreateTopicsRequest
 // worked, in which case the topic that exists is taken to be ours.
 func (l *Log) create(ctx context.Context, req *kmsg.CreateTopicsRequest, maybeCreated *bool) error {
 	cluster := kmsg.NewPtrMetadataResponse()
-	if err := l.pool.askAny(ctx, metadataRequest(), cluster); err != nil {
+	if err := l.pool.AskAny(ctx, metadataRequest(), cluster); err != nil {
 		return err
 	}
 	address, ok := brokerAddresses(cluster)[cluster.ControllerID]
 	if !ok {
-		return transient("the cluster has no controller")
+		return wire.Transient("the cluster has no controller")
 	}
 	res := kmsg.NewPtrCreateTopicsResponse()
-	x := &exchange{request: req, response: res, wait: createWait}
-	if err := l.pool.do(ctx, address, x); err != nil {
-		*maybeCreated = *maybeCreated || x.sent
+	x := &wire.Exchange{Request: req, Response: res, Wait: createWait}
+	if err := l.pool.Do(ctx, address, x); err != nil {
+		*maybeCreated = *maybeCreated || x.Sent
 		return err
 	}
 	if len(res.Topics) != 1 {
@@ -99,35 +153,39 @@ func (l *Log) create(ctx context.Context, req *kmsg.CreateTopicsRequest, maybeCr
 		return fmt.Errorf("%w: Kafka already has a topic %q; use it, or choose another name", log.ErrExists, l.cfg.Topic)
 	}
 	*maybeCreated = *maybeCreated || code == kafkago.RequestTimedOut
-	return brokerError(t.ErrorCode, t.ErrorMessage, "create", l.cfg.Topic)
+	err := brokerError(t.ErrorCode, t.ErrorMessage, "create", l.cfg.Topic)
+	if code == kafkago.PolicyViolation || code == kafkago.InvalidConfiguration {
+		return fmt.Errorf("%w: %w; change or drop the setting that it names", log.ErrRefused, err)
+	}
+	return err
 }
 
 // usable returns nil once every leader serves its partitions, and no broker
 // would tell a client that the topic is missing.
 func (l *Log) usable(ctx context.Context) error {
 	cluster := kmsg.NewPtrMetadataResponse()
-	if err := l.pool.askAny(ctx, metadataRequest(), cluster); err != nil {
+	if err := l.pool.AskAny(ctx, metadataRequest(), cluster); err != nil {
 		return err
 	}
 	var lay *layout
 	for _, address := range brokerAddresses(cluster) {
 		res := kmsg.NewPtrMetadataResponse()
-		err := l.pool.ask(ctx, address, metadataRequest(l.cfg.Topic), res)
-		if asTransient(err) != nil {
+		err := l.pool.Ask(ctx, address, metadataRequest(l.cfg.Topic), res)
+		if wire.AsTransient(err) != nil {
 			continue // a broker that is down misleads no one
 		}
 		if err == nil {
-			lay, err = parseLayout(res, l.cfg.Topic)
+			lay, err = parseLayout(res, l.cfg.Topic, "")
 		}
 		if errors.Is(err, log.ErrNotFound) {
-			return transient("topic %q was created, but broker %s does not know it yet", l.cfg.Topic, address)
+			return wire.Transient("topic %q was created, but broker %s does not know it yet", l.cfg.Topic, address)
 		}
 		if err != nil {
 			return err
 		}
 	}
 	if lay == nil {
-		return transient("topic %q was created, but no broker answers at its advertised address", l.cfg.Topic)
+		return wire.Transient("topic %q was created, but no broker answers at its advertised address", l.cfg.Topic)
 	}
 	_, err := l.listOffsets(ctx, lay, lay.all(), highWatermark)
 	return err
@@ -136,16 +194,17 @@ func (l *Log) usable(ctx context.Context) error {
 // Topics returns, in order, the names of the topics that this principal may
 // describe, without Kafka's internal ones.
 func Topics(ctx context.Context, cfg Config) ([]string, error) {
-	cfg, err := cfg.complete()
+	l, err := connect(cfg)
 	if err != nil {
 		return nil, err
 	}
-	p := newPool(cfg)
-	defer p.close()
+	defer l.release()
+	ctx, done := l.begin(ctx)
+	defer done()
 	req, res := metadataRequest(), kmsg.NewPtrMetadataResponse()
 	req.Topics = nil
-	if err := p.retry(ctx, func(ctx context.Context) error { return p.askAny(ctx, req, res) }); err != nil {
-		return nil, err
+	if err := l.pool.Retry(ctx, func(ctx context.Context) error { return l.pool.AskAny(ctx, req, res) }); err != nil {
+		return nil, l.explain(ctx, err)
 	}
 	var names []string
 	for _, t := range res.Topics {

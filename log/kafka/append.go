@@ -7,12 +7,14 @@ import (
 	"math"
 	"time"
 
+	"github.com/tabled/tabled/internal/logio"
+
 	kafkago "github.com/segmentio/kafka-go"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/tabled/tabled/internal/batch"
-	"github.com/tabled/tabled/internal/overlap"
+	"github.com/tabled/tabled/internal/logio/batch"
 	"github.com/tabled/tabled/log"
+	"github.com/tabled/tabled/log/kafka/internal/wire"
 )
 
 // Append stores records as one batch, and returns the ID of the last. It
@@ -24,18 +26,16 @@ import (
 // the position that it is given. It has 10 seconds, and runs again if the
 // transaction is lost.
 func (l *Log) Append(ctx context.Context, partition int, records []log.Record, check log.Check) (log.EventID, error) {
-	w := write{log: l, partition: partition, records: records, turn: overlap.Of(ctx, l)}
-	return w.append(ctx, check, l.cfg.Transactions)
+	return l.append(ctx, partition, records, check, l.cfg.Transactions || logio.IsTransactional(ctx))
 }
 
-func (w *write) append(ctx context.Context, check log.Check, transactions bool) (log.EventID, error) {
-	l, partition, records := w.log, w.partition, w.records
+func (l *Log) append(ctx context.Context, partition int, records []log.Record, check log.Check, transactions bool) (log.EventID, error) {
 	ctx, done := l.begin(ctx)
 	defer done()
 	if check != nil && !transactions {
 		return log.EventID{}, l.explain(ctx, errNoTransactions(l.cfg.Topic))
 	}
-	if err := w.admit(ctx); err != nil {
+	if err := l.admit(ctx, partition, records); err != nil {
 		return log.EventID{}, l.explain(ctx, err)
 	}
 	var (
@@ -44,7 +44,7 @@ func (w *write) append(ctx context.Context, check log.Check, transactions bool) 
 		err     error
 	)
 	if check == nil {
-		base, inDoubt, err = w.appendPlain(ctx)
+		base, inDoubt, err = l.appendPlain(ctx, partition, records)
 	} else {
 		base, inDoubt, err = l.appendIf(ctx, partition, records, check)
 	}
@@ -63,42 +63,33 @@ func (w *write) append(ctx context.Context, check log.Check, transactions bool) 
 
 // appendPlain returns the batch's base offset. inDoubt reports that it failed,
 // and may be stored all the same.
-func (w *write) appendPlain(ctx context.Context) (base int64, inDoubt bool, err error) {
-	n := w.log.producer.lane(w.partition)
-	w.lane, w.encoded = n, scratch.Get().(*[]byte)
-	defer scratch.Put(w.encoded)
-	if w.turn.Wait != nil {
-		w.sendAhead(ctx)
-		defer w.dropHeadStart()
-		if err := w.turn.Wait(); err != nil {
-			return 0, false, err
-		}
-	}
-	if err := n.take(ctx); err != nil {
+func (l *Log) appendPlain(ctx context.Context, partition int, records []log.Record) (base int64, inDoubt bool, err error) {
+	s := l.producer.stream(partition)
+	if err := s.lock(ctx); err != nil {
 		return 0, false, err
 	}
-	defer n.give()
+	defer s.unlock()
+	w := write{log: l, stream: s, partition: partition, records: records}
 	base, err = w.run(ctx)
 	if inDoubt = err != nil && w.inDoubt; inDoubt {
-		n.fence()
+		s.fence()
 	}
 	return base, inDoubt, err
 }
 
 // admit returns why a write is refused without being tried.
-func (w *write) admit(ctx context.Context) error {
+func (l *Log) admit(ctx context.Context, partition int, records []log.Record) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	l, partition, records := w.log, w.partition, w.records
-	if err := l.acquaint(ctx); err != nil {
+	if err := l.loadOnce(ctx); err != nil {
 		return err
 	}
 	if l.lastInfo().Validate(partition, records) == nil {
 		return nil
 	}
 	// The topic may have gained partitions, or a higher limit.
-	if err := l.pool.retry(ctx, l.refresh); err != nil {
+	if err := l.pool.Retry(ctx, l.refresh); err != nil {
 		return err
 	}
 	info := l.lastInfo()
@@ -113,36 +104,36 @@ func (w *write) admit(ctx context.Context) error {
 // write is one append, through all its attempts.
 type write struct {
 	log         *Log
-	lane        *lane
+	stream      *stream
 	transaction *string // the transactional ID, or nil
 	partition   int
 	records     []log.Record
-	turn        overlap.Turn
 	encoded     *[]byte
 	encodedFor  *place // nil until encoded holds the batch
-	ahead       *headStart
-	inDoubt     bool // some attempt may have been stored, or may yet be
+	inDoubt     bool   // some attempt may have been stored, or may yet be
 }
 
-// run returns the batch's base offset, and moves the lane past the batch.
-func (w *write) run(ctx context.Context) (int64, error) {
-	cfg := &w.log.cfg
-	for wait, again := newBackoff(), false; ; again = true {
-		base, err := w.attempt(ctx, again)
-		if err == nil {
-			w.lane.place = w.lane.after(len(w.records))
-		}
-		t := asTransient(err)
-		if t == nil {
-			return base, err
-		}
-		if wait.elapsed() >= cfg.WriteTimeout || t.unreachable && !w.inDoubt && wait.elapsed() >= cfg.Timeout {
-			return 0, t.giveUp()
-		}
-		if err := wait.sleep(ctx); err != nil {
-			return 0, err
-		}
+// run returns the batch's base offset, and moves the stream past the batch.
+func (w *write) run(ctx context.Context) (base int64, err error) {
+	w.encoded = wire.Scratch.Get().(*[]byte)
+	defer wire.Scratch.Put(w.encoded)
+	again := false
+	err = wire.RetryUntil(ctx, func(last *wire.TransientError, elapsed time.Duration) bool {
+		again = true
+		return w.log.writeTimedOut(last, elapsed, w.inDoubt)
+	}, func(ctx context.Context) (err error) {
+		base, err = w.attempt(ctx, again)
+		return err
+	})
+	if err == nil {
+		w.stream.place = w.stream.after(len(w.records))
 	}
+	return base, err
+}
+
+// writeTimedOut gives up sooner on a cluster that is down, unless that leaves the outcome in doubt.
+func (l *Log) writeTimedOut(last *wire.TransientError, elapsed time.Duration, inDoubt bool) bool {
+	return elapsed >= l.cfg.WriteTimeout || last.Unreachable && !inDoubt && elapsed >= l.cfg.Timeout
 }
 
 func (w *write) attempt(ctx context.Context, again bool) (int64, error) {
@@ -159,13 +150,13 @@ func (w *write) attempt(ctx context.Context, again bool) (int64, error) {
 	if err := w.encode(ctx); err != nil {
 		return 0, err
 	}
-	x, err := w.send(ctx, address)
-	if err != nil {
-		w.inDoubt = w.inDoubt || x.sent
+	x := w.request()
+	if err := l.pool.Do(ctx, address, x); err != nil {
+		w.inDoubt = w.inDoubt || x.Sent
 		return 0, err
 	}
-	res := x.response.(*kmsg.ProduceResponse)
-	w.lane.quietUntil = time.Now().Add(pauseAfter(res))
+	res := x.Response.(*kmsg.ProduceResponse)
+	w.stream.throttledUntil = time.Now().Add(wire.Throttle(res))
 	if len(res.Topics) != 1 || len(res.Topics[0].Partitions) != 1 {
 		w.inDoubt = true
 		return 0, errIncomplete(l.cfg.Topic)
@@ -177,7 +168,7 @@ func (w *write) attempt(ctx context.Context, again bool) (int64, error) {
 	return 0, w.rejected(answer)
 }
 
-func (w *write) request() *exchange {
+func (w *write) request() *wire.Exchange {
 	cfg, req := &w.log.cfg, kmsg.NewPtrProduceRequest()
 	req.Acks, req.TransactionID = -1, w.transaction
 	wait := min(cfg.Timeout, cfg.WriteTimeout)
@@ -186,25 +177,21 @@ func (w *write) request() *exchange {
 		Topic:      cfg.Topic,
 		Partitions: []kmsg.ProduceRequestTopicPartition{{Partition: int32(w.partition), Records: *w.encoded}},
 	}}
-	return &exchange{request: req, response: kmsg.NewPtrProduceResponse(), wait: wait, onSent: w.turn.Sent}
+	return &wire.Exchange{Request: req, Response: kmsg.NewPtrProduceResponse(), Wait: wait}
 }
 
 // encode builds the batch once for each place, so that a retry sends the same bytes.
 func (w *write) encode(ctx context.Context) error {
-	n := w.lane
+	s := w.stream
 	if w.transaction == nil {
-		if err := w.log.identify(ctx, n); err != nil {
+		if err := w.log.identify(ctx, s); err != nil {
 			return err
 		}
 	}
-	n.next.Store(new(n.after(len(w.records))))
-	if w.encodedFor != nil && *w.encodedFor == n.place {
+	if w.encodedFor != nil && *w.encodedFor == s.place {
 		return nil
 	}
-	return w.build(n.place)
-}
-
-func (w *write) build(at place) error {
+	at := s.place
 	opts := batch.Options{
 		Idempotent: true, ProducerID: at.id, ProducerEpoch: at.epoch, BaseSequence: at.sequence,
 		Transactional: w.transaction != nil, Compression: codecs[w.log.cfg.Compression],
@@ -238,15 +225,15 @@ func (w *write) rejected(answer *kmsg.ProduceResponseTopicPartition) error {
 	case kafkago.TransactionalIDAuthorizationFailed:
 		return errTransactionDenied(w.log.cfg.TransactionalIDPrefix)
 	case kafkago.ConcurrentTransactions:
-		return transient("%w", err)
+		return wire.Transient("%w", err)
 	case kafkago.OutOfOrderSequenceNumber, kafkago.UnknownProducerId, kafkago.InvalidProducerEpoch:
 		// The broker has lost track of this producer, and so of its duplicates.
 		if w.inDoubt {
 			return err
 		}
-		w.lane.fence()
-		w.lane.identified = w.lane.identified && code != kafkago.InvalidProducerEpoch
-		return transient("%w", err)
+		w.stream.fence()
+		w.stream.identified = w.stream.identified && code != kafkago.InvalidProducerEpoch
+		return wire.Transient("%w", err)
 	case kafkago.MessageSizeTooLarge:
 		return w.tooLarge(err, "max.message.bytes")
 	case kafkago.RecordListTooLarge:

@@ -16,6 +16,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tabled/tabled/log"
+	"github.com/tabled/tabled/log/kafka/internal/wire"
 )
 
 // scriptedBroker leads one partition, and gives the same answer to every batch.
@@ -24,7 +25,7 @@ type scriptedBroker struct {
 	throttle time.Duration
 	stopped  <-chan struct{}
 
-	batches, unfinished atomic.Int32 // whole produce requests, and any that were cut off
+	batches atomic.Int32
 }
 
 func (b *scriptedBroker) serve(c net.Conn) {
@@ -35,7 +36,6 @@ func (b *scriptedBroker) serve(c net.Conn) {
 		}
 		request := make([]byte, binary.BigEndian.Uint32(size[:]))
 		if _, err := io.ReadFull(c, request); err != nil {
-			b.unfinished.Add(1)
 			return
 		}
 		res := b.answer(kmsg.Key(binary.BigEndian.Uint16(request)))
@@ -55,8 +55,8 @@ func (b *scriptedBroker) answer(key kmsg.Key) kmsg.Response {
 	switch key {
 	case kmsg.ApiVersions:
 		var res kmsg.ApiVersionsResponse
-		for key, versions := range spoken { // the oldest have the simplest header
-			res.ApiKeys = append(res.ApiKeys, kmsg.ApiVersionsResponseApiKey{ApiKey: int16(key), MaxVersion: versions.min})
+		for key, versions := range wire.Versions { // the oldest have the simplest header
+			res.ApiKeys = append(res.ApiKeys, kmsg.ApiVersionsResponseApiKey{ApiKey: int16(key), MaxVersion: versions.Min})
 		}
 		return &res
 	case kmsg.Metadata:
@@ -64,6 +64,8 @@ func (b *scriptedBroker) answer(key kmsg.Key) kmsg.Response {
 			Brokers: []kmsg.MetadataResponseBroker{{Host: "broker", Port: 9092}},
 			Topics:  []kmsg.MetadataResponseTopic{{Topic: new("t"), Partitions: []kmsg.MetadataResponseTopicPartition{{}}}},
 		}
+	case kmsg.ListOffsets:
+		return &kmsg.ListOffsetsResponse{Topics: []kmsg.ListOffsetsResponseTopic{{Partitions: []kmsg.ListOffsetsResponseTopicPartition{{}}}}}
 	case kmsg.Produce:
 		b.batches.Add(1)
 		return &kmsg.ProduceResponse{
@@ -78,13 +80,8 @@ func (b *scriptedBroker) answer(key kmsg.Key) kmsg.Response {
 // open returns a log on b, and a function that appends one record to it.
 func (b *scriptedBroker) open(t *testing.T) (*Log, func(context.Context) error) {
 	t.Helper()
-	return b.openWith(t, served(b.serve))
-}
-
-func (b *scriptedBroker) openWith(t *testing.T, cfg Config) (*Log, func(context.Context) error) {
-	t.Helper()
 	b.stopped = t.Context().Done()
-	l, err := Open(t.Context(), cfg)
+	l, err := Open(t.Context(), served(b.serve))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -153,7 +150,7 @@ func TestRefusalsOfABatch(t *testing.T) {
 
 func TestEveryErrorCodeThatIsRetriedHasATitle(t *testing.T) {
 	for code := int16(-1); code < 200; code++ {
-		if err := brokerError(code, nil, "read", "t"); asTransient(err) != nil && strings.Contains(err.Error(), "unknown to tabled") {
+		if err := brokerError(code, nil, "read", "t"); wire.AsTransient(err) != nil && strings.Contains(err.Error(), "unknown to tabled") {
 			t.Error(err)
 		}
 	}

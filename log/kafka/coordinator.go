@@ -11,7 +11,9 @@ import (
 	kafkago "github.com/segmentio/kafka-go"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tabled/tabled/internal/logio/backoff"
 	"github.com/tabled/tabled/log"
+	"github.com/tabled/tabled/log/kafka/internal/wire"
 )
 
 // transactionTimeout is how long a transaction may stay open, and so hold up
@@ -83,22 +85,21 @@ func (c *coordinator) end(ctx context.Context, who identity, commit bool) (inDou
 // reads the response. inDoubt reports that an attempt which did not succeed may
 // have taken effect, or may yet.
 func (c *coordinator) call(ctx context.Context, req kmsg.Request, res kmsg.Response, code func() int16) (inDoubt bool, err error) {
-	cfg := &c.log.cfg
-	for wait := newBackoff(); ; {
+	for start, wait := time.Now(), wire.NewBackoff(); ; {
 		unsure, err := c.attempt(ctx, req, res, code)
 		inDoubt = inDoubt || unsure
-		t := asTransient(err)
+		t := wire.AsTransient(err)
 		switch {
 		case t == nil:
 			return inDoubt, err
-		case wait.elapsed() >= cfg.WriteTimeout, t.unreachable && !inDoubt && wait.elapsed() >= cfg.Timeout:
-			return inDoubt, t.giveUp()
-		case errors.Is(t.cause, errBusy):
+		case c.log.writeTimedOut(t, time.Since(start), inDoubt):
+			return inDoubt, t.GiveUp()
+		case errors.Is(t.Cause, errBusy):
 			// This is the usual first answer, and other writers may be waiting.
-			err = sleep(ctx, min(time.Millisecond+wait.elapsed()/8, maxPause))
+			err = backoff.Sleep(ctx, min(time.Millisecond+time.Since(start)/8, wire.MaxPause))
 		default:
 			c.address = ""
-			err = wait.sleep(ctx)
+			err = wait.Wait(ctx)
 		}
 		if err != nil {
 			return inDoubt, err
@@ -110,15 +111,15 @@ func (c *coordinator) attempt(ctx context.Context, req kmsg.Request, res kmsg.Re
 	if err := c.find(ctx); err != nil {
 		return false, err
 	}
-	x := &exchange{request: req, response: res}
-	if err := c.log.pool.do(ctx, c.address, x); err != nil {
-		return x.sent, err
+	x := &wire.Exchange{Request: req, Response: res}
+	if err := c.log.pool.Do(ctx, c.address, x); err != nil {
+		return x.Sent, err
 	}
 	switch kind := kafkago.Error(code()); {
 	case kind == 0:
 		return false, nil
 	case kind == kafkago.ConcurrentTransactions:
-		return false, transient("%w", errBusy)
+		return false, wire.Transient("%w", errBusy)
 	case endsTransaction(kind):
 		return false, fmt.Errorf("%w: %w", errAborted, c.explain(kind))
 	case kind == kafkago.TransactionalIDAuthorizationFailed:
@@ -141,7 +142,7 @@ func (c *coordinator) find(ctx context.Context) error {
 	const ofTransactions = 1
 	req, res := kmsg.NewPtrFindCoordinatorRequest(), kmsg.NewPtrFindCoordinatorResponse()
 	req.CoordinatorKey, req.CoordinatorType = c.id, ofTransactions
-	if err := c.log.pool.askAny(ctx, req, res); err != nil {
+	if err := c.log.pool.AskAny(ctx, req, res); err != nil {
 		return err
 	}
 	if res.ErrorCode != 0 {
@@ -157,9 +158,9 @@ func (c *coordinator) explain(code kafkago.Error) error {
 	case kafkago.TransactionalIDAuthorizationFailed:
 		return errTransactionDenied(cfg.TransactionalIDPrefix)
 	case kafkago.GroupCoordinatorNotAvailable:
-		return &transientError{
-			cause: errors.New("the cluster has no transaction coordinator"),
-			cure:  "check the brokers' health, and that there are as many as transaction.state.log.replication.factor",
+		return &wire.TransientError{
+			Cause: errors.New("the cluster has no transaction coordinator"),
+			Cure:  "check the brokers' health, and that there are as many as transaction.state.log.replication.factor",
 		}
 	case kafkago.InvalidTransactionTimeout:
 		return fmt.Errorf("%w: a conditional write needs transactions of %v; raise the brokers' transaction.max.timeout.ms", log.ErrRefused, transactionTimeout)

@@ -1,17 +1,20 @@
 package kafka
 
 import (
+	"encoding/binary"
 	"fmt"
+	"strings"
 	"time"
 
+	"github.com/tabled/tabled/internal/logio/batch"
 	"github.com/tabled/tabled/log"
 )
 
 // maxRecountBytes bounds what a cursor reads again to prove itself right.
 const maxRecountBytes = 32 << 20
 
-// witness answers what a cursor must ask the cluster when it meets a gap.
-type witness interface {
+// gapLookup answers what a cursor must ask the cluster when it meets a gap.
+type gapLookup interface {
 	// retention returns the topic's setting at about the given time, or later.
 	retention(at time.Time) (retention, error)
 	// recount tallies the values that a partition now has below an offset.
@@ -38,21 +41,21 @@ type sample struct {
 	at  time.Time
 }
 
-// chase follows a moving end. It keeps the oldest sample that is not yet
+// endTracker follows a moving end. It keeps the oldest sample that is not yet
 // reached beside the newest, so that a reader that always trails still arrives.
-type chase struct{ oldest, newest sample }
+type endTracker struct{ oldest, newest sample }
 
-func (c *chase) see(s sample) {
+func (c *endTracker) see(s sample) {
 	if c.newest = s; c.oldest.at.IsZero() {
 		c.oldest = s
 	}
 }
 
 // reach returns the time of the latest sample that next newly reaches, or zero.
-func (c *chase) reach(next int64) (at time.Time) {
+func (c *endTracker) reach(next int64) (at time.Time) {
 	switch {
 	case next >= c.newest.end:
-		at, *c = c.newest.at, chase{}
+		at, *c = c.newest.at, endTracker{}
 	case next >= c.oldest.end:
 		at, c.oldest = c.oldest.at, c.newest
 	}
@@ -72,17 +75,22 @@ type cursor struct {
 	end       int64
 	mark      checkpoint
 	skipped   bool // it has passed removed records since its last batch
+	trimmed   bool // the partition's start has moved since then
+	unchecked bool // this session has yet to find the last record in the log
 
-	stable, acknowledged chase
+	stable, acknowledged endTracker
 
 	// Only a read from the start knows all that its reader holds.
 	tallying bool
 	held     tally
 	bytes    int
 
-	stored checkpoint // the last that was encoded
-	text   string     // its encoding
-	batch  log.Batch  // reused
+	stored  checkpoint      // the last that was encoded
+	head    []byte          // its encoding, up to the last record
+	text    string          // and whole
+	texts   strings.Builder // holds those of a response, so that a batch need not allocate
+	batches int             // about how many the response has
+	batch   log.Batch       // reused
 }
 
 func newCursor(partition int, from log.Position, logID string, nonce int64) (*cursor, error) {
@@ -97,8 +105,8 @@ func newCursor(partition int, from log.Position, logID string, nonce int64) (*cu
 // holdsNothing reports that no tombstone can matter to the reader yet.
 func (c *cursor) holdsNothing() bool { return c.tallying && c.held.count == 0 }
 
-// place checks the cursor against the partition's two ends.
-func (c *cursor) place(start, end int64) error {
+// checkBounds checks the cursor against the partition's two ends.
+func (c *cursor) checkBounds(start, end int64) error {
 	switch {
 	case c.next > end:
 		return c.stale("the log ends at %d, so it was truncated or is another log", end)
@@ -109,7 +117,14 @@ func (c *cursor) place(start, end int64) error {
 	}
 	// An unclean election can shorten the log ahead of the reader.
 	c.end, c.mark.exactAt = end, min(c.mark.exactAt, end)
+	c.seeStart(start)
 	return nil
+}
+
+func (c *cursor) seeStart(start int64) {
+	if start > c.mark.start {
+		c.mark.start, c.trimmed = start, true
+	}
 }
 
 // checkEpoch checks the cursor against a leader's answer about its epoch: the
@@ -128,10 +143,27 @@ func (c *cursor) stale(format string, args ...any) error {
 
 // advance calls fn with each batch of f, or with an empty one if f has none.
 // present is the retention as last seen.
-func (c *cursor) advance(f *fetched, w *walker, present retention, ask witness, fn func(*log.Batch) error) error {
+func (c *cursor) advance(f *fetched, w *walker, present retention, ask gapLookup, fn func(*log.Batch) error) error {
+	if c.unchecked {
+		if err := c.checkLastRecord(f, w); err != nil || c.unchecked {
+			return err
+		}
+	}
 	c.end = max(c.end, f.highWatermark)
-	c.stable.see(sample{f.stableEnd, f.sent})
-	c.acknowledged.see(sample{c.end, f.sent})
+	c.seeStart(f.start)
+	if h, err := batch.ParseHeader(f.data); err == nil {
+		c.batches = len(f.data) / h.Size()
+	}
+	if f.leaderEnd.at.IsZero() {
+		c.stable.see(sample{f.stableEnd, f.sent})
+		c.acknowledged.see(sample{c.end, f.sent})
+	} else {
+		// A follower's ends lag, so they show neither what was acknowledged nor how far
+		// another replica's cleaner may have got. The leader's high watermark bounds both.
+		c.end = max(c.end, f.leaderEnd.end)
+		c.stable.see(f.leaderEnd)
+		c.acknowledged.see(f.leaderEnd)
+	}
 
 	// One response is consistent in itself, so it is judged once, and only
 	// against what the reader had before it.
@@ -163,6 +195,9 @@ func (c *cursor) advance(f *fetched, w *walker, present retention, ask witness, 
 		if s.epoch != noEpoch {
 			c.mark.epoch, c.mark.epochTo = s.epoch, s.epochTo
 		}
+		if len(s.records) > 0 {
+			c.mark.last = lastRecordOf(&s.records[len(s.records)-1])
+		}
 		c.next = s.next
 		return fn(c.report(s.records, present))
 	})
@@ -175,7 +210,7 @@ func (c *cursor) advance(f *fetched, w *walker, present retention, ask witness, 
 
 // judge returns nil if a gap in f cannot hide a tombstone of a value that was
 // read before f. held is the tally of those, if tallied.
-func (c *cursor) judge(f *fetched, ask witness, before int64, held tally, tallied bool) error {
+func (c *cursor) judge(f *fetched, ask gapLookup, before int64, held tally, tallied bool) error {
 	present, err := ask.retention(f.received)
 	if err != nil {
 		return err
@@ -207,9 +242,7 @@ func (c *cursor) report(records []log.Record, present retention) *log.Batch {
 	if at := c.stable.reach(c.next); !at.IsZero() && (c.mark.lease.replica == anyReplica || !at.Before(c.mark.lease.since)) {
 		c.mark.lease = lease{at, anyReplica, present}
 	}
-	if c.text == "" || c.mark != c.stored && c.mark.outdates(c.stored) {
-		c.stored, c.text = c.mark, c.mark.String()
-	}
+	c.encode()
 	c.batch = log.Batch{
 		Partition:  c.partition,
 		Records:    records,
@@ -217,9 +250,32 @@ func (c *cursor) report(records []log.Record, present retention) *log.Batch {
 		Checkpoint: c.text,
 		Exact:      c.next >= c.mark.exactAt,
 		Compacted:  c.skipped,
+		Start:      log.OffsetAt(c.mark.start),
+		Trimmed:    c.trimmed,
 		End:        log.OffsetAt(max(c.end, c.next)),
 		AsOf:       c.acknowledged.reach(c.next),
 	}
-	c.skipped = false
+	c.skipped, c.trimmed = false, false
 	return &c.batch
+}
+
+// encode brings the checkpoint's text up to date.
+func (c *cursor) encode() {
+	switch {
+	case c.text == "" || c.mark != c.stored && c.mark.outdates(c.stored):
+		c.stored, c.head = c.mark, c.mark.appendHead(c.head[:0])
+	case c.mark.last == c.stored.last:
+		return
+	}
+	c.stored.last = c.mark.last
+	var room [2 * binary.MaxVarintLen64]byte
+	tail := c.mark.last.append(room[:0])
+	if size := len(c.head) + len(tail); c.texts.Cap()-c.texts.Len() < size {
+		c.texts.Reset()
+		c.texts.Grow((c.batches + 1) * (size + 2))
+	}
+	at := c.texts.Len()
+	c.texts.Write(c.head)
+	c.texts.Write(tail)
+	c.text = c.texts.String()[at:]
 }

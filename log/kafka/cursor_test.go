@@ -12,7 +12,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/tabled/tabled/internal/batch"
+	"github.com/tabled/tabled/internal/logio/batch"
 	"github.com/tabled/tabled/log"
 )
 
@@ -112,7 +112,7 @@ func (p *partition) marker(producer, offset int64, commit byte) []byte {
 func (p *partition) respond(batches ...[]byte) error {
 	f, err := p.feed.accept(&kmsg.FetchResponseTopicPartition{
 		RecordBatches: slices.Concat(batches...), AbortedTransactions: p.aborted, LastStableOffset: p.stableEnd, HighWatermark: p.end,
-	}, true)
+	}, true, p.now)
 	if err != nil {
 		return err
 	}
@@ -151,13 +151,13 @@ func (p *partition) wantStale(batches ...[]byte) {
 	}
 }
 
-func TestK1EmptyBatchesInARow(t *testing.T) {
+func TestEmptyBatchesInARow(t *testing.T) {
 	p := newPartition(t, 6)
 	p.serve(p.plain(0, 1, "0:a=1", "1:b=1"), p.plain(2, 2), p.plain(3, 4), p.plain(5, 5, "5:c=1"))
 	p.want(6, "a=1", "b=1", "c=1")
 }
 
-func TestK2CompressedAndCleaned(t *testing.T) {
+func TestCompressedAndCleaned(t *testing.T) {
 	for codec := batch.None; codec <= batch.Zstd; codec++ {
 		p, opts := newPartition(t, 24), batch.Options{Compression: codec}
 		p.serve(build(t, opts, 8, 15, "8:A=2", "9:B=2", "10:C=2", "11:D=2"))
@@ -167,7 +167,7 @@ func TestK2CompressedAndCleaned(t *testing.T) {
 	}
 }
 
-func TestK3ResumeAtARemovedOffset(t *testing.T) {
+func TestResumeAtARemovedOffset(t *testing.T) {
 	p := newPartition(t, 41)
 	p.serve()
 	p.start(log.Position{}.With(0, log.OffsetAt(41), p.last.Checkpoint))
@@ -176,13 +176,13 @@ func TestK3ResumeAtARemovedOffset(t *testing.T) {
 	p.want(43, "c=1")
 }
 
-func TestK4OnlyAnEmptyBatch(t *testing.T) {
+func TestResponseOfOnlyAnEmptyBatch(t *testing.T) {
 	p := newPartition(t, 7)
 	p.serve(p.plain(3, 5))
 	p.want(6)
 }
 
-func TestK6AbortedRecordsAreHidden(t *testing.T) {
+func TestAbortedRecordsAreHidden(t *testing.T) {
 	p := newPartition(t, 10)
 	p.aborted = []abortedTransaction{{ProducerID: 1, FirstOffset: 8}, {ProducerID: 1, FirstOffset: 2}}
 	p.serve(p.inTransaction(1, 0, "k=1"), p.marker(1, 1, 1), p.inTransaction(1, 2, "k=2"), p.inTransaction(2, 3, "other=1"))
@@ -192,7 +192,7 @@ func TestK6AbortedRecordsAreHidden(t *testing.T) {
 	p.want(10, "k=1", "other=1", "j=1")
 }
 
-func TestK7K9MarkerIsOnlyProgress(t *testing.T) {
+func TestMarkerIsOnlyProgress(t *testing.T) {
 	p := newPartition(t, 2)
 	p.serve(p.inTransaction(2, 0, "k=1"), p.marker(2, 1, 1))
 	p.want(2, "k=1")
@@ -201,22 +201,25 @@ func TestK7K9MarkerIsOnlyProgress(t *testing.T) {
 	}
 }
 
-func TestK10MissingTail(t *testing.T) {
+func TestMissingTailIsPassedOnlyOnEvidence(t *testing.T) {
 	p := newPartition(t, 92)
 	p.serve(p.plain(90, 90, "90:a=1"))
 	for range 3 {
-		if _, err := p.feed.accept(&kmsg.FetchResponseTopicPartition{LastStableOffset: 92}, false); err != nil || p.feed.next != 91 {
+		if _, err := p.feed.accept(&kmsg.FetchResponseTopicPartition{LastStableOffset: 92}, false, p.now); err != nil || p.feed.next != 91 {
 			t.Fatalf("a fetch that a limit may have emptied moved the feed to %d: %v", p.feed.next, err)
 		}
 	}
-	p.serve()
+	for range 100 {
+		p.serve()
+	}
 	p.want(91, "a=1")
-	p.grow(93) // written since the first empty fetch, so not skipped
+	p.feed.empty.skipTo = 92
+	p.grow(93) // written since the broker showed that no record remains, so not skipped
 	p.serve()
 	p.want(92, "a=1")
 }
 
-func TestK11OpenTransactionHoldsTheReader(t *testing.T) {
+func TestOpenTransactionHoldsTheReader(t *testing.T) {
 	p := newPartition(t, 3)
 	p.stableEnd = 1
 	p.serve(p.plain(0, 0, "0:a=1"))
@@ -268,7 +271,7 @@ func TestExactness(t *testing.T) {
 
 func TestCompactedMarksEachGapOnce(t *testing.T) {
 	p := newPartition(t, 16)
-	if err := p.cursor.place(2, 16); err != nil {
+	if err := p.cursor.checkBounds(2, 16); err != nil {
 		t.Fatal(err)
 	}
 	p.feed.next = 2
@@ -281,7 +284,7 @@ func TestCompactedMarksEachGapOnce(t *testing.T) {
 		p.marker(1, 11, 1), // after a removed batch
 		p.plain(12, 13),    // emptied
 	)
-	p.serve()
+	p.feed.empty.skipTo = 16
 	p.serve() // the tail is gone
 	p.serve()
 	if want := []int64{3, 9, 12, 14, 16}; !slices.Equal(p.gaps, want) {
@@ -371,7 +374,7 @@ func TestSkippedTailIsAGap(t *testing.T) {
 	p.serve(p.plain(0, 0, "0:a=1"))
 	p.now = p.now.Add(time.Hour)
 	p.grow(2)
-	p.serve()
+	p.feed.empty.skipTo = 2
 	p.wantStale()
 }
 
@@ -397,19 +400,19 @@ func TestTrailingReaderRenewsItsLease(t *testing.T) {
 	}
 }
 
-func TestO7EndsAndEpochs(t *testing.T) {
+func TestPositionIsCheckedAgainstEndsAndEpochs(t *testing.T) {
 	p := newPartition(t, 9)
-	if err := p.cursor.place(3, 9); err != nil || p.cursor.next != 3 {
+	if err := p.cursor.checkBounds(3, 9); err != nil || p.cursor.next != 3 {
 		t.Fatalf("a new reader is at %d: %v", p.cursor.next, err)
 	}
 	p.serve(p.plain(3, 4, "3:a=1", "4:b=1"))
 	p.restart()
 	c := p.cursor
-	if err := errors.Join(c.place(5, 5), c.checkEpoch(7, 5)); err != nil {
+	if err := errors.Join(c.checkBounds(5, 5), c.checkEpoch(7, 5)); err != nil {
 		t.Error(err)
 	}
 	for what, err := range map[string]error{
-		"start passed": c.place(6, 9), "end below": c.place(0, 4),
+		"start passed": c.checkBounds(6, 9), "end below": c.checkBounds(0, 4),
 		"epoch cut short": c.checkEpoch(7, 4), "epoch lost": c.checkEpoch(6, 9), "epoch unknown": c.checkEpoch(-1, -1),
 	} {
 		if !errors.Is(err, log.ErrStale) {
@@ -452,11 +455,12 @@ func TestCheckpointWithALaterOffset(t *testing.T) {
 func TestCheckpointFormat(t *testing.T) {
 	c := blankCheckpoint(testLog)
 	c.epoch, c.epochTo, c.exactAt, c.lease = 3, 50, 99, lease{time.UnixMilli(1e12), 2, retention{time.Minute, testNonce}}
+	c.start, c.last = 7, lastRecord{48, 0xfedcba98}
 	text := c.String()
 	if got, err := parseCheckpoint(text, testLog, testNonce); err != nil || got != c {
 		t.Errorf("got %+v and %v, want %+v", got, err, c)
 	}
-	if _, err := parseCheckpoint("\x02"+text[1:], testLog, testNonce); !errors.Is(err, log.ErrFormat) {
+	if _, err := parseCheckpoint("\x03"+text[1:], testLog, testNonce); !errors.Is(err, log.ErrFormat) {
 		t.Errorf("a newer format gave %v", err)
 	}
 	bad := []string{text + "x", "\x00" + text[1:], blankCheckpoint("other").String()}
@@ -486,5 +490,35 @@ func TestAdvanceDoesNotAllocatePerBatch(t *testing.T) {
 	})
 	if allocations > 4 {
 		t.Errorf("%v allocations for %d batches", allocations, batches)
+	}
+}
+
+func TestLastRecordIsCheckedOnResume(t *testing.T) {
+	for name, c := range map[string]struct {
+		now   func(p *partition) []byte
+		stale bool
+	}{
+		"the same":         {now: func(p *partition) []byte { return p.plain(0, 1, "0:a=1", "1:b=1") }},
+		"another value":    {now: func(p *partition) []byte { return p.plain(0, 1, "0:a=1", "1:b=2") }, stale: true},
+		"another key":      {now: func(p *partition) []byte { return p.plain(1, 1, "1:c=1") }, stale: true},
+		"a marker":         {now: func(p *partition) []byte { return p.marker(1, 1, 1) }, stale: true},
+		"cleaned":          {now: func(p *partition) []byte { return p.plain(0, 1, "0:a=1") }},
+		"cleaned and gone": {now: func(*partition) []byte { return nil }},
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := newPartition(t, 2)
+			p.serve(p.plain(0, 1, "0:a=1", "1:b=1"))
+			p.restart()
+			p.grow(3)
+			if p.feed.next = p.cursor.firstFetch(); p.feed.next != 1 {
+				t.Fatalf("the first fetch is at %d, not at the last record", p.feed.next)
+			}
+			if c.stale {
+				p.wantStale(c.now(p), p.plain(2, 2, "2:d=1"))
+				return
+			}
+			p.serve(c.now(p), p.plain(2, 2, "2:d=1"))
+			p.want(3, "d=1")
+		})
 	}
 }

@@ -11,7 +11,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/tabled/tabled/internal/logio/backoff"
 	"github.com/tabled/tabled/log"
+	"github.com/tabled/tabled/log/kafka/internal/wire"
 )
 
 const (
@@ -25,7 +27,8 @@ const (
 	longPoll  = 500 * time.Millisecond
 	heartbeat = 900 * time.Millisecond
 
-	readCommitted = 1
+	readUncommitted = 0
+	readCommitted   = 1
 )
 
 // feed is the fetching side of one partition. It runs ahead of the cursor.
@@ -34,18 +37,24 @@ type feed struct {
 	queue     chan fetched
 	unread    atomic.Int32 // in the queue, or being processed
 
+	// startConsumer, unless nil, starts a goroutine on the queue. An idle partition has none.
+	startConsumer func()
+	consuming     atomic.Bool
+	follower      *follower // nil if it is fetched from the leader
+
 	next          int64
+	start         int64
 	stableEnd     int64
 	highWatermark int64
 	reported      time.Time // zero until the first response
 	full          time.Time // since when it has had no room
-	voidEnd       int64     // a fetch at next found nothing below this
-	hadData       bool      // in the last response
+	empty         emptyFetches
+	hadData       bool // in the last response
 }
 
 // accept reads a partition's answer, and moves the feed past it. unlimited says
 // that no size limit or quota can have kept a batch out.
-func (f *feed) accept(p *kmsg.FetchResponseTopicPartition, unlimited bool) (fetched, error) {
+func (f *feed) accept(p *kmsg.FetchResponseTopicPartition, unlimited bool, now time.Time) (fetched, error) {
 	data, next, err := wholeBatches(p.RecordBatches, f.next)
 	if err != nil {
 		return fetched{}, err
@@ -56,56 +65,101 @@ func (f *feed) accept(p *kmsg.FetchResponseTopicPartition, unlimited bool) (fetc
 	}
 	switch {
 	case next > f.next || stableEnd <= f.next:
-		f.voidEnd = 0
+		f.empty = emptyFetches{}
 	case !unlimited:
 	case len(data) < len(p.RecordBatches):
 		return fetched{}, fmt.Errorf("%w: the batch at offset %d is cut short; check the broker's disk", log.ErrCorrupt, f.next)
-	case f.voidEnd == 0:
-		f.voidEnd = stableEnd
-	default:
-		// Twice there was nothing below the end: the cleaner has removed the tail.
-		next, f.voidEnd = min(f.voidEnd, stableEnd), 0
+	case f.empty.skipTo > f.next:
+		next, f.empty = min(f.empty.skipTo, stableEnd), emptyFetches{}
+	case f.empty.since.IsZero():
+		f.empty.since = now
 	}
 	f.next, f.stableEnd, f.hadData = next, stableEnd, len(data) > 0
-	return fetched{data: data, next: next, aborted: p.AbortedTransactions, stableEnd: stableEnd, highWatermark: p.HighWatermark}, nil
+	return fetched{data: data, next: next, aborted: p.AbortedTransactions, start: p.LogStartOffset, stableEnd: stableEnd, highWatermark: p.HighWatermark}, nil
 }
 
 // fetcher fetches all of a read's partitions on one broker, in one request.
 type fetcher struct {
-	pool    *pool
-	layout  *layout
-	address string
-	budget  *semaphore.Weighted
-	feeds   []*feed       // the hungriest first
-	room    chan struct{} // signalled when a feed may have some
-	healthy bool          // a fetch has succeeded
+	log            *Log
+	layout         *layout
+	address        string
+	budget         *semaphore.Weighted
+	feeds          []*feed       // the hungriest first
+	room           chan struct{} // signalled when a feed may have some
+	isolation      int8
+	partitionBytes int32
+	healthy        bool // a fetch has succeeded
+
+	conn        *wire.Conn // nil until it fetches, and while it shares a fetch
+	member      *member    // nil unless it is idle
+	lastRecords time.Time
 
 	asked    []*feed
-	request  *kmsg.FetchRequest
 	response kmsg.FetchResponse
 	answers  map[int32]*kmsg.FetchResponseTopicPartition
 }
 
 // run fills the feeds' queues until it fails.
 func (r *fetcher) run(ctx context.Context) error {
-	c, err := r.pool.get(ctx, r.address)
-	if err != nil {
-		return err
-	}
-	defer r.pool.put(c)
+	defer r.stopSharing()
+	defer r.returnConn()
 	for {
-		if wait := r.choose(time.Now()); len(r.asked) > 0 {
-			if err := r.fetch(ctx, c, wait); err != nil {
-				return err
+		wait := r.choose(time.Now())
+		if len(r.asked) < len(r.feeds) || wait < longPoll || time.Since(r.lastRecords) < idleAfter {
+			r.stopSharing()
+		} else if r.member == nil {
+			r.member = r.log.client.shared.join(r.address, r.topicRequest())
+		}
+		if len(r.asked) == 0 {
+			select {
+			case <-r.room:
+				continue
+			case <-ctx.Done():
+				return ctx.Err()
 			}
-			r.healthy = true
-			continue
 		}
-		select {
-		case <-r.room:
-		case <-ctx.Done():
-			return ctx.Err()
+		err := r.askLeaders(ctx)
+		switch {
+		case err != nil:
+		case r.member != nil && r.member.included.Load():
+			err = r.awaitShared(ctx)
+		default:
+			err = r.fetch(ctx, wait)
 		}
+		if err != nil {
+			return err
+		}
+		r.healthy = true
+	}
+}
+
+// awaitShared takes the next answer of the shared fetch, and queues what is new.
+func (r *fetcher) awaitShared(ctx context.Context) error {
+	r.returnConn()
+	select {
+	case a := <-r.member.answers:
+		if a.last {
+			r.member = nil
+		}
+		if a.err != nil {
+			return a.err
+		}
+		// Other topics may have filled the response, so an empty part shows nothing.
+		return r.distribute(&a.response, nil, false, a.sent, a.received)
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (r *fetcher) stopSharing() {
+	r.log.client.shared.leave(r.member)
+	r.member = nil
+}
+
+func (r *fetcher) returnConn() {
+	if r.conn != nil {
+		r.log.pool.Put(r.conn)
+		r.conn = nil
 	}
 }
 
@@ -133,22 +187,27 @@ func (r *fetcher) choose(now time.Time) time.Duration {
 }
 
 // fetch makes one request for the feeds in r.asked, and queues what is new.
-func (r *fetcher) fetch(ctx context.Context, c *conn, wait time.Duration) error {
-	var buf *buffer
-	defer func() { buf.release() }()
+func (r *fetcher) fetch(ctx context.Context, wait time.Duration) (err error) {
+	if r.conn == nil {
+		if r.conn, err = r.log.pool.Get(ctx, r.address); err != nil {
+			return err
+		}
+	}
+	var buf *wire.Buffer
+	defer func() { buf.Release() }()
 	res := &r.response
 	res.Default()
 	sent := time.Now()
-	err := c.do(ctx, &exchange{request: r.prepare(wait), response: res, wait: wait, buffer: func(size int) (_ []byte, err error) {
-		if buf, err = takeBuffer(ctx, r.budget, size); err != nil {
+	err = r.conn.Do(ctx, &wire.Exchange{Request: fetchRequest(r.isolation, wait, r.topicRequest()), Response: res, Wait: wait, Buffer: func(size int) (_ []byte, err error) {
+		if buf, err = wire.TakeBuffer(ctx, r.budget, size); err != nil {
 			return nil, err
 		}
-		return buf.data[:size], nil
+		return buf.Data[:size], nil
 	}})
 	if err != nil {
 		return err
 	}
-	if err := r.distribute(buf, sent, time.Now()); err != nil {
+	if err := r.distribute(res, buf, res.ThrottleMillis == 0, sent, time.Now()); err != nil {
 		return err
 	}
 	// A broker fills a response in order, and only the first partition with
@@ -163,45 +222,47 @@ func (r *fetcher) fetch(ctx context.Context, c *conn, wait time.Duration) error 
 		return -1
 	})
 	if res.ThrottleMillis > 0 {
-		return sleep(ctx, time.Duration(res.ThrottleMillis)*time.Millisecond)
+		return backoff.Sleep(ctx, time.Duration(res.ThrottleMillis)*time.Millisecond)
 	}
-	return nil
+	return r.examineEmpty(ctx)
 }
 
-func (r *fetcher) prepare(wait time.Duration) *kmsg.FetchRequest {
-	if r.request == nil {
-		r.request = kmsg.NewPtrFetchRequest()
-		r.request.ReplicaID, r.request.SessionEpoch = -1, -1
-		r.request.MinBytes, r.request.MaxBytes, r.request.IsolationLevel = 1, fetchBytes, readCommitted
-		r.request.Topics = []kmsg.FetchRequestTopic{{Topic: r.layout.topic, TopicID: r.layout.topicID}}
-		r.answers = map[int32]*kmsg.FetchResponseTopicPartition{}
-	}
-	r.request.MaxWaitMillis = int32(wait.Milliseconds())
-	topic := &r.request.Topics[0]
-	topic.Partitions = topic.Partitions[:0]
+func fetchRequest(isolation int8, wait time.Duration, topics ...kmsg.FetchRequestTopic) *kmsg.FetchRequest {
+	req := kmsg.NewPtrFetchRequest()
+	req.ReplicaID, req.SessionEpoch, req.IsolationLevel, req.Topics = -1, -1, isolation, topics
+	req.MinBytes, req.MaxBytes, req.MaxWaitMillis = 1, fetchBytes, int32(wait.Milliseconds())
+	return req
+}
+
+// topicRequest asks for the feeds in r.asked.
+func (r *fetcher) topicRequest() kmsg.FetchRequestTopic {
+	topic := kmsg.FetchRequestTopic{Topic: r.layout.topic, TopicID: r.layout.topicID, Partitions: make([]kmsg.FetchRequestTopicPartition, 0, len(r.asked))}
 	for _, f := range r.asked {
 		p := kmsg.NewFetchRequestTopicPartition()
-		p.Partition, p.FetchOffset, p.PartitionMaxBytes = int32(f.partition), f.next, partitionBytes
+		p.Partition, p.FetchOffset, p.PartitionMaxBytes = int32(f.partition), f.next, r.partitionBytes
 		// With the epoch, any change of leader fails the fetch. Without it, a
 		// deposed leader would go on answering as a follower.
 		p.CurrentLeaderEpoch = r.layout.leaders[f.partition].epoch
 		topic.Partitions = append(topic.Partitions, p)
 	}
-	return r.request
+	return topic
 }
 
-func (r *fetcher) distribute(buf *buffer, sent, received time.Time) error {
-	res, topic := &r.response, r.layout.topic
+// distribute queues what is new in res, whose records are in buf unless that is nil.
+// unlimited is as for [feed.accept].
+func (r *fetcher) distribute(res *kmsg.FetchResponse, buf *wire.Buffer, unlimited bool, sent, received time.Time) error {
+	topic := r.layout.topic
 	if err := brokerError(res.ErrorCode, nil, "read", topic); err != nil {
 		return err
 	}
-	clear(r.answers)
+	if clear(r.answers); r.answers == nil {
+		r.answers = map[int32]*kmsg.FetchResponseTopicPartition{}
+	}
 	for _, t := range res.Topics {
 		for i := range t.Partitions {
 			r.answers[t.Partitions[i].Partition] = &t.Partitions[i]
 		}
 	}
-	unlimited := res.ThrottleMillis == 0
 	for _, f := range r.asked {
 		p := r.answers[int32(f.partition)]
 		switch {
@@ -214,31 +275,45 @@ func (r *fetcher) distribute(buf *buffer, sent, received time.Time) error {
 		case p.ErrorCode != 0:
 			return brokerError(p.ErrorCode, nil, "read", topic)
 		}
+		if r.isolation == readUncommitted {
+			p.LastStableOffset = p.HighWatermark
+		}
+		var leaderEnd sample
+		if f.follower != nil {
+			if err := f.follower.check(p, f.next, sent); err != nil {
+				return inPartition(topic, f.partition, err)
+			}
+			leaderEnd, p.LogStartOffset = f.follower.leaderEnd, f.follower.leaderStart
+		}
 		before := f.next
-		part, err := f.accept(p, unlimited)
+		part, err := f.accept(p, unlimited, received)
 		if err != nil {
 			return inPartition(topic, f.partition, err)
 		}
-		unlimited = unlimited && len(p.RecordBatches) == 0
-		if f.next == before && p.HighWatermark == f.highWatermark && received.Sub(f.reported) < heartbeat {
+		if len(p.RecordBatches) > 0 {
+			unlimited, r.lastRecords = false, received
+		}
+		if f.next == before && p.HighWatermark == f.highWatermark && p.LogStartOffset == f.start && received.Sub(f.reported) < heartbeat && !leaderEnd.at.After(f.reported) {
 			continue
 		}
-		f.reported, f.highWatermark = received, p.HighWatermark
-		part.replica, part.sent, part.received = r.layout.leaders[f.partition].broker, sent, received
+		f.reported, f.start, f.highWatermark = received, p.LogStartOffset, p.HighWatermark
+		part.replica, part.leaderEnd, part.sent, part.received = r.layout.sources[f.partition].broker, leaderEnd, sent, received
 		// The next response is decoded into the same list.
 		part.aborted = slices.Clone(part.aborted)
 		if len(part.data) > 0 {
-			part.buffer = buf.share()
+			part.buffer = buf.Share()
 		}
 		f.unread.Add(1)
-		f.queue <- part
+		if f.queue <- part; f.startConsumer != nil && f.consuming.CompareAndSwap(false, true) {
+			f.startConsumer()
+		}
 	}
 	return nil
 }
 
 // done gives back what was taken from a feed's queue.
 func (r *fetcher) done(f *feed, part *fetched) {
-	part.buffer.release()
+	part.buffer.Release()
 	f.unread.Add(-1)
 	select {
 	case r.room <- struct{}{}:

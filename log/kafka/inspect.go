@@ -15,7 +15,7 @@ func (l *Log) Inspect(ctx context.Context) (log.Inspection, error) {
 	ctx, done := l.begin(ctx)
 	defer done()
 	var found log.Inspection
-	err := l.pool.retry(ctx, func(ctx context.Context) error {
+	err := l.pool.Retry(ctx, func(ctx context.Context) error {
 		if err := l.refresh(ctx); err != nil {
 			return err
 		}

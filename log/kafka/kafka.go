@@ -7,155 +7,32 @@
 // [log.ErrStale] rather than pass a tombstone that the cleaner may have
 // purged. Writes are idempotent and acknowledged by all in-sync replicas.
 // Conditional writes are transactions, and off without [Config.Transactions].
-// Nothing but [Create] makes a topic.
+// Nothing but [Create] makes a topic. Many logs can share one [Client].
 package kafka
 
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
-	"errors"
 	"fmt"
-	"maps"
 	"math/rand/v2"
-	"net"
-	"regexp"
 	"slices"
-	"strconv"
 	"sync/atomic"
 	"time"
-	"unicode/utf8"
 
-	"github.com/tabled/tabled/internal/batch"
-	"github.com/tabled/tabled/internal/murmur2"
+	"github.com/tabled/tabled/internal/logio"
+
+	"github.com/tabled/tabled/internal/logio/batch"
+	"github.com/tabled/tabled/internal/logio/partitioner"
 	"github.com/tabled/tabled/log"
+	"github.com/tabled/tabled/log/kafka/internal/wire"
 )
-
-// Config names a topic and says how to reach it. Only Brokers and Topic are
-// required. It prints and logs without its secrets.
-type Config struct {
-	// Brokers are some of the cluster's brokers, each as host:port.
-	Brokers []string
-	// Topic is the topic's name. [Topics] ignores it.
-	Topic string
-	// TLS, unless nil, encrypts every connection. An empty one trusts the
-	// system's authorities, and one with a certificate gives mutual TLS. Without
-	// a ServerName, each broker's certificate must bear that broker's host.
-	TLS *tls.Config
-	// SASL, unless nil, authenticates every connection.
-	SASL *SASL
-	// Lazy makes [Open] return without asking a broker, so that a view can start
-	// while the cluster is down. Open's errors then come from the first use.
-	Lazy bool
-	// ClientID names this client in the brokers' logs and quotas. Empty means
-	// "tabled".
-	ClientID string
-	// Compression is the codec of the batches that are written. Empty means
-	// none. Every codec is read.
-	Compression Compression
-	// TombstoneRetention stands in for the topic's delete.retention.ms when
-	// that cannot be read. It must not be more than the real setting.
-	TombstoneRetention time.Duration
-	// Timeout is how long a broker may be silent, and how long a call keeps
-	// trying, before [log.ErrUnavailable]. Zero means 5 seconds.
-	Timeout time.Duration
-	// WriteTimeout is how long an append keeps trying while its partition has
-	// no leader or its outcome is unknown. Zero means 30 seconds.
-	WriteTimeout time.Duration
-	// Transactions allows conditional appends, each a Kafka transaction that is
-	// aborted if its check fails. Set it only if every consumer of the topic has
-	// isolation.level=read_committed: the others, Java's default among them, see
-	// rejected writes as if they were stored.
-	Transactions bool
-	// TransactionalIDPrefix starts every transactional ID, so that one prefixed
-	// ACL can allow them all. The rest of an ID is random. Empty means "tabled-".
-	TransactionalIDPrefix string
-	// TopicSettings are topic configs that [Create] sets in addition to its
-	// own, or in their place. An empty value leaves the broker's default.
-	TopicSettings map[string]string
-	// Dial opens a connection to a broker. Nil means plain TCP.
-	Dial func(ctx context.Context, network, address string) (net.Conn, error)
-}
-
-// Compression is a codec, under Kafka's name for it.
-type Compression string
-
-// The codecs.
-const (
-	Uncompressed Compression = "none"
-	Gzip         Compression = "gzip"
-	Snappy       Compression = "snappy"
-	LZ4          Compression = "lz4"
-	Zstd         Compression = "zstd"
-)
-
-var codecs = map[Compression]batch.Compression{
-	Uncompressed: batch.None, Gzip: batch.Gzip, Snappy: batch.Snappy, LZ4: batch.LZ4, Zstd: batch.Zstd,
-}
-
-var topicPattern = regexp.MustCompile(`^[a-zA-Z0-9._-]{1,249}$`)
-
-// complete checks c, apart from its topic, and fills in the defaults.
-func (c Config) complete() (Config, error) {
-	if len(c.Brokers) == 0 {
-		return c, errors.New("no Kafka broker is given; name at least one, as host:port")
-	}
-	for i, address := range c.Brokers {
-		if !isHostPort(address) {
-			// The address is left out: a mistaken one may be a URL with a password.
-			return c, fmt.Errorf("the address of Kafka broker %d of %d is not host:port, such as localhost:9092", i+1, len(c.Brokers))
-		}
-	}
-	c.Compression = cmp.Or(c.Compression, Uncompressed)
-	if _, ok := codecs[c.Compression]; !ok {
-		return c, fmt.Errorf("%.40q is not a compression; use none, gzip, snappy, lz4 or zstd", c.Compression)
-	}
-	if c.Timeout < 0 || c.WriteTimeout < 0 || c.TombstoneRetention < 0 {
-		return c, errors.New("a Kafka timeout or tombstone retention is negative; use zero for the default")
-	}
-	if len(c.ClientID) > maxClientID {
-		return c, fmt.Errorf("the Kafka client ID has %d bytes; use at most %d", len(c.ClientID), maxClientID)
-	}
-	if len(c.TransactionalIDPrefix) > maxIDPrefix || !utf8.ValidString(c.TransactionalIDPrefix) {
-		return c, fmt.Errorf("%.40q is not a transactional ID prefix; use at most %d bytes of UTF-8", c.TransactionalIDPrefix, maxIDPrefix)
-	}
-	if c.SASL != nil {
-		if err := c.SASL.check(); err != nil {
-			return c, err
-		}
-		c.SASL = new(*c.SASL)
-		c.SASL.Extensions = maps.Clone(c.SASL.Extensions)
-	}
-	c.TLS = c.TLS.Clone()
-	c.Brokers = slices.Clone(c.Brokers)
-	c.ClientID = cmp.Or(c.ClientID, "tabled")
-	c.TransactionalIDPrefix = cmp.Or(c.TransactionalIDPrefix, "tabled-")
-	c.Timeout = cmp.Or(c.Timeout, 5*time.Second)
-	c.WriteTimeout = cmp.Or(c.WriteTimeout, 30*time.Second)
-	if c.Dial == nil {
-		c.Dial = new(net.Dialer).DialContext
-	}
-	return c, nil
-}
-
-const (
-	maxClientID = 255
-	maxIDPrefix = 200
-)
-
-var hostPattern = regexp.MustCompile(`^[^@/\s]+$`)
-
-func isHostPort(address string) bool {
-	host, port, splitErr := net.SplitHostPort(address)
-	n, portErr := strconv.ParseUint(port, 10, 16)
-	return splitErr == nil && portErr == nil && n != 0 && hostPattern.MatchString(host)
-}
 
 // Log is one Kafka topic. It follows the name: if the topic is deleted and
 // made again, it is the new topic, under a new [log.Info.ID].
 type Log struct {
-	cfg  Config
-	pool *pool
+	cfg    Config
+	client *Client
+	pool   *wire.Pool // the client's
 	// nonce marks the checkpoints that only this Log may trust. It is not zero.
 	nonce int64
 
@@ -165,6 +42,8 @@ type Log struct {
 	// The last that were seen. Each is nil until a broker has answered.
 	layout   atomic.Pointer[layout]
 	settings atomic.Pointer[settings]
+
+	followerFailed atomic.Pointer[time.Time] // when a read from followers last did, or nil
 
 	producer producer
 }
@@ -190,15 +69,26 @@ func Open(ctx context.Context, cfg Config) (*Log, error) {
 }
 
 func newLog(cfg Config) (*Log, error) {
+	l, err := connect(cfg)
+	if err == nil && (!topicPattern.MatchString(cfg.Topic) || cfg.Topic == "." || cfg.Topic == "..") {
+		l.release()
+		return nil, fmt.Errorf("%.60q is not a Kafka topic name; use 1 to 249 letters, digits, dots, dashes and underscores", cfg.Topic)
+	}
+	return l, err
+}
+
+// connect returns a Log on the client that cfg names or describes, whatever its topic.
+func connect(cfg Config) (*Log, error) {
 	cfg, err := cfg.complete()
 	if err != nil {
 		return nil, err
 	}
-	if !topicPattern.MatchString(cfg.Topic) || cfg.Topic == "." || cfg.Topic == ".." {
-		return nil, fmt.Errorf("%.60q is not a Kafka topic name; use 1 to 249 letters, digits, dots, dashes and underscores", cfg.Topic)
+	client := cfg.Client
+	if client == nil {
+		client = newClient(cfg)
 	}
-	l := &Log{cfg: cfg, pool: newPool(cfg), nonce: rand.Int64() | 1}
-	l.life, l.end = context.WithCancel(context.Background())
+	l := &Log{cfg: cfg, client: client, pool: client.pool, nonce: rand.Int64() | 1}
+	l.life, l.end = context.WithCancel(client.life)
 	return l, nil
 }
 
@@ -206,10 +96,30 @@ func newLog(cfg Config) (*Log, error) {
 func (l *Log) Info(ctx context.Context) (log.Info, error) {
 	ctx, done := l.begin(ctx)
 	defer done()
-	if err := l.pool.retry(ctx, l.refresh); err != nil {
+	var info log.Info
+	err := l.pool.Retry(ctx, func(ctx context.Context) (err error) {
+		if err := l.refresh(ctx); err != nil {
+			return err
+		}
+		if info = l.lastInfo(); l.settings.Load().mayTrim {
+			info.Start, err = l.start(ctx, l.layout.Load())
+		}
+		return err
+	})
+	if err != nil {
 		return log.Info{}, l.explain(ctx, err)
 	}
-	return l.lastInfo(), nil
+	info.Conditional = info.Conditional || logio.IsTransactional(ctx)
+	return info, nil
+}
+
+func (l *Log) start(ctx context.Context, lay *layout) (log.Position, error) {
+	offsets, err := l.listOffsets(ctx, lay, lay.all(), logStart)
+	start := log.Start(lay.id)
+	for p := range lay.leaders {
+		start = start.With(p, log.OffsetAt(offsets[p]), "")
+	}
+	return start, err
 }
 
 func (l *Log) refresh(ctx context.Context) error {
@@ -220,12 +130,12 @@ func (l *Log) refresh(ctx context.Context) error {
 	return err
 }
 
-// acquaint makes sure that the layout and the settings have been seen once.
-func (l *Log) acquaint(ctx context.Context) error {
+// loadOnce makes sure that the layout and the settings have been seen once.
+func (l *Log) loadOnce(ctx context.Context) error {
 	if l.layout.Load() != nil && l.settings.Load() != nil {
 		return nil
 	}
-	return l.pool.retry(ctx, l.refresh)
+	return l.pool.Retry(ctx, l.refresh)
 }
 
 func (l *Log) lastInfo() log.Info {
@@ -237,6 +147,7 @@ func (l *Log) lastInfo() log.Info {
 		MaxBatchBytes:  set.maxMessageBytes - batch.HeaderSize,
 		RecordOverhead: recordOverhead,
 		Conditional:    l.cfg.Transactions,
+		Uncompacted:    !set.compacted,
 		Warnings:       slices.Clone(set.warnings),
 	}
 	if set.retention.assumedBy == 0 {
@@ -249,9 +160,9 @@ func (l *Log) lastInfo() log.Info {
 const recordOverhead = 1 + 10 + 5*5
 
 // Route returns the partition that Java's default partitioner gives key.
-func (l *Log) Route(key string, partitions int) int { return murmur2.Partition(key, partitions) }
+func (l *Log) Route(key string, partitions int) int { return partitioner.Murmur2(key, partitions) }
 
-// Close ends the calls in progress and closes the connections.
+// Close ends the calls in progress and closes the connections unless they are a shared [Client]'s.
 func (l *Log) Close() error {
 	l.release()
 	return nil
@@ -259,7 +170,9 @@ func (l *Log) Close() error {
 
 func (l *Log) release() {
 	l.end()
-	l.pool.close()
+	if l.cfg.Client == nil {
+		_ = l.client.Close() // it cannot fail
+	}
 }
 
 // begin returns the context of one call, which Close ends too.
@@ -274,7 +187,7 @@ func (l *Log) begin(parent context.Context) (context.Context, func()) {
 
 // explain returns why a call was cut short, if it was, or else err.
 func (l *Log) explain(ctx context.Context, err error) error {
-	if l.life.Err() != nil {
+	if l.life.Err() != nil || l.client.life.Err() != nil {
 		return fmt.Errorf("topic %q: %w", l.cfg.Topic, log.ErrClosed)
 	}
 	return cmp.Or(ctx.Err(), err)

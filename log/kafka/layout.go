@@ -15,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tabled/tabled/log"
+	"github.com/tabled/tabled/log/kafka/internal/wire"
 )
 
 // layout is the topic's identity and where its partitions are led. It is
@@ -23,13 +24,21 @@ type layout struct {
 	id      string
 	topic   string
 	topicID [16]byte // zero before Kafka 2.8
-	leaders []leader // by partition
+
+	// By partition.
+	leaders []leader
+	nearest []replica // in the configured rack, or else the leader
+	sources []replica // where records are fetched
+}
+
+type replica struct {
+	broker  int32
+	address string // empty if it is down
 }
 
 type leader struct {
-	broker  int32
-	address string // empty while there is no leader
-	epoch   int32
+	replica
+	epoch int32
 }
 
 func metadataRequest(topics ...string) *kmsg.MetadataRequest {
@@ -53,21 +62,21 @@ func brokerAddresses(res *kmsg.MetadataResponse) map[int32]string {
 // loadLayout asks the cluster, once.
 func (l *Log) loadLayout(ctx context.Context) (*layout, error) {
 	res := kmsg.NewPtrMetadataResponse()
-	if err := l.pool.askAny(ctx, metadataRequest(l.cfg.Topic), res); err != nil {
+	if err := l.pool.AskAny(ctx, metadataRequest(l.cfg.Topic), res); err != nil {
 		return nil, err
 	}
 	if len(res.Brokers) == 0 {
-		return nil, transient("the cluster is starting, and names no broker yet")
+		return nil, wire.Transient("the cluster is starting, and names no broker yet")
 	}
-	l.pool.setKnown(slices.Collect(maps.Values(brokerAddresses(res))))
-	lay, err := parseLayout(res, l.cfg.Topic)
+	l.pool.SetKnown(slices.Collect(maps.Values(brokerAddresses(res))))
+	lay, err := parseLayout(res, l.cfg.Topic, l.cfg.Rack)
 	if err == nil {
 		l.layout.Store(lay)
 	}
 	return lay, err
 }
 
-func parseLayout(res *kmsg.MetadataResponse, topic string) (*layout, error) {
+func parseLayout(res *kmsg.MetadataResponse, topic, rack string) (*layout, error) {
 	if len(res.Topics) != 1 {
 		return nil, errIncomplete(topic)
 	}
@@ -88,18 +97,21 @@ func parseLayout(res *kmsg.MetadataResponse, topic string) (*layout, error) {
 	if res.ClusterID != nil {
 		lay.id = *res.ClusterID + "/" + lay.id
 	}
+	lay.nearest, lay.sources = make([]replica, len(t.Partitions)), make([]replica, len(t.Partitions))
 	addresses := brokerAddresses(res)
 	for _, p := range t.Partitions {
 		if p.Partition < 0 || int(p.Partition) >= len(lay.leaders) {
 			return nil, errIncomplete(topic)
 		}
-		lay.leaders[p.Partition] = leader{broker: p.Leader, address: addresses[p.Leader], epoch: p.LeaderEpoch}
+		leading, nearest := replica{p.Leader, addresses[p.Leader]}, nearestBroker(res.Brokers, &p, rack)
+		lay.leaders[p.Partition], lay.sources[p.Partition] = leader{leading, p.LeaderEpoch}, leading
+		lay.nearest[p.Partition] = replica{nearest, addresses[nearest]}
 	}
 	return lay, nil
 }
 
 func errIncomplete(topic string) error {
-	return transient("a broker's answer about topic %q is incomplete", topic)
+	return wire.Transient("a broker's answer about topic %q is incomplete", topic)
 }
 
 func (lay *layout) all() []int {
@@ -113,16 +125,23 @@ func (lay *layout) all() []int {
 // address returns where a partition is led.
 func (lay *layout) address(partition int) (string, error) {
 	if partition >= len(lay.leaders) || lay.leaders[partition].address == "" {
-		return "", transient("partition %d of topic %q has no leader", partition, lay.topic)
+		return "", wire.Transient("partition %d of topic %q has no leader", partition, lay.topic)
 	}
 	return lay.leaders[partition].address, nil
 }
 
-// byLeader groups partitions by their leader's address.
-func (lay *layout) byLeader(partitions []int) (map[string][]int, error) {
+// sourceAddress returns where a partition that has a leader is fetched.
+func (lay *layout) sourceAddress(partition int) (string, error) {
+	if _, err := lay.address(partition); err != nil {
+		return "", err
+	}
+	return lay.sources[partition].address, nil
+}
+
+func groupByAddress(partitions []int, addressOf func(partition int) (string, error)) (map[string][]int, error) {
 	groups := map[string][]int{}
 	for _, p := range partitions {
-		address, err := lay.address(p)
+		address, err := addressOf(p)
 		if err != nil {
 			return nil, err
 		}
@@ -135,14 +154,19 @@ func (lay *layout) byLeader(partitions []int) (map[string][]int, error) {
 const (
 	highWatermark = -1
 	logStart      = -2
+	// firstRecord is the earliest time. It finds the first record that remains, or
+	// gives [math.MaxInt64] if none does. A later time would prove nothing about the
+	// records after a given one, since producers' clocks need not agree.
+	firstRecord = 0
 	// lastStable is ours: the high watermark as a read-committed consumer sees it.
 	lastStable = math.MinInt64
 )
 
-// listOffsets asks the leaders for one end of some partitions. Unlike a fetch,
-// it is refused by a new leader whose high watermark is still behind.
+// listOffsets asks the leaders for one end of some partitions, or for their first
+// records at or after a time in Unix milliseconds. Unlike a fetch, it is refused
+// by a new leader whose high watermark is still behind.
 func (l *Log) listOffsets(ctx context.Context, lay *layout, partitions []int, which int64) (map[int]int64, error) {
-	groups, err := lay.byLeader(partitions)
+	groups, err := groupByAddress(partitions, lay.address)
 	if err != nil {
 		return nil, err
 	}
@@ -160,13 +184,16 @@ func (l *Log) listOffsets(ctx context.Context, lay *layout, partitions []int, wh
 				Partition: int32(p), CurrentLeaderEpoch: lay.leaders[p].epoch, Timestamp: which,
 			})
 		}
-		if err := l.pool.ask(ctx, address, req, res); err != nil {
+		if err := l.pool.Ask(ctx, address, req, res); err != nil {
 			return nil, err
 		}
 		for _, t := range res.Topics {
 			for _, p := range t.Partitions {
 				if err := brokerError(p.ErrorCode, nil, "describe", lay.topic); err != nil {
 					return nil, err
+				}
+				if which >= firstRecord && p.Offset < 0 {
+					p.Offset = math.MaxInt64
 				}
 				offsets[int(p.Partition)] = p.Offset
 			}
@@ -185,11 +212,11 @@ func (l *Log) listOffsets(ctx context.Context, lay *layout, partitions []int, wh
 func (l *Log) End(ctx context.Context) (log.Position, error) {
 	ctx, done := l.begin(ctx)
 	defer done()
-	if err := l.acquaint(ctx); err != nil {
+	if err := l.loadOnce(ctx); err != nil {
 		return log.Position{}, l.explain(ctx, err)
 	}
 	var end log.Position
-	err := l.pool.retry(ctx, func(ctx context.Context) error {
+	err := l.pool.Retry(ctx, func(ctx context.Context) error {
 		asked := time.Now()
 		lay, err := l.loadLayout(ctx)
 		if err != nil {

@@ -4,18 +4,19 @@ import (
 	"context"
 	"math"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tabled/tabled/internal/logio/backoff"
 )
 
 // producer is the state of idempotent writes.
 type producer struct {
 	mu          sync.Mutex
-	lanes       map[int]*lane
+	streams     map[int]*stream
 	transactors map[int]*transactor
-	first       *identity // the first that the cluster gave, which every lane starts with
+	first       *identity // the first that the cluster gave, which every stream starts with
 }
 
 type identity struct {
@@ -34,67 +35,66 @@ func (p place) after(records int) place {
 	return p
 }
 
-// lane is one partition's stream of writes, one at a time. A broker keeps a
-// producer's epoch and sequence by partition, so lanes are independent.
-type lane struct {
-	next atomic.Pointer[place] // the place after the last batch that was tried
-	turn chan struct{}         // holding it guards the rest
+// stream is one partition's series of writes, one at a time. A broker keeps a
+// producer's epoch and sequence by partition, so streams are independent.
+type stream struct {
+	turn chan struct{} // holding it guards the rest
 	place
-	identified bool
-	used       bool      // it has had an identity, so the shared one is spent
-	quietUntil time.Time // a quota asks for no write before this
+	identified     bool
+	used           bool      // it has had an identity, so the shared one is spent
+	throttledUntil time.Time // a quota asks for no write before this
 }
 
-func (p *producer) lane(partition int) *lane {
+func (p *producer) stream(partition int) *stream {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.lanes[partition] == nil {
-		if p.lanes == nil {
-			p.lanes = map[int]*lane{}
+	if p.streams[partition] == nil {
+		if p.streams == nil {
+			p.streams = map[int]*stream{}
 		}
-		p.lanes[partition] = &lane{turn: make(chan struct{}, 1)}
+		p.streams[partition] = &stream{turn: make(chan struct{}, 1)}
 	}
-	return p.lanes[partition]
+	return p.streams[partition]
 }
 
-func (n *lane) take(ctx context.Context) error {
+func (s *stream) lock(ctx context.Context) error {
 	select {
-	case n.turn <- struct{}{}:
+	case s.turn <- struct{}{}:
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	if wait := time.Until(n.quietUntil); wait > 0 {
-		if err := sleep(ctx, wait); err != nil {
-			n.give()
+	if wait := time.Until(s.throttledUntil); wait > 0 {
+		if err := backoff.Sleep(ctx, wait); err != nil {
+			s.unlock()
 			return err
 		}
 	}
 	return nil
 }
 
-func (n *lane) give() { <-n.turn }
+func (s *stream) unlock() { <-s.turn }
 
 // fence starts a new epoch. Once the broker has a batch of it, it refuses any
 // older request that is still on its way, which would otherwise land out of
 // order.
-func (n *lane) fence() {
-	n.sequence = 0
-	if n.epoch++; n.epoch == math.MaxInt16 {
-		n.identified = false
+func (s *stream) fence() {
+	s.sequence = 0
+	if s.epoch++; s.epoch == math.MaxInt16 {
+		s.identified = false
 	}
 }
 
-// identify gives a lane a producer ID if it lacks one.
-func (l *Log) identify(ctx context.Context, n *lane) error {
-	if n.identified {
+// identify gives a stream a producer ID if it lacks one.
+func (l *Log) identify(ctx context.Context, s *stream) error {
+	if s.identified {
 		return nil
 	}
 	l.producer.mu.Lock()
 	who := l.producer.first
 	l.producer.mu.Unlock()
-	if who == nil || n.used {
+	if who == nil || s.used {
 		req, res := kmsg.NewPtrInitProducerIDRequest(), kmsg.NewPtrInitProducerIDResponse()
-		if err := l.pool.askAny(ctx, req, res); err != nil {
+		if err := l.pool.AskAny(ctx, req, res); err != nil {
 			return err
 		}
 		if err := brokerError(res.ErrorCode, nil, "write", l.cfg.Topic); err != nil {
@@ -107,6 +107,6 @@ func (l *Log) identify(ctx context.Context, n *lane) error {
 		}
 		l.producer.mu.Unlock()
 	}
-	n.identity, n.sequence, n.identified, n.used = *who, 0, true, true
+	s.identity, s.sequence, s.identified, s.used = *who, 0, true, true
 	return nil
 }

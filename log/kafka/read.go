@@ -7,12 +7,14 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/tabled/tabled/log"
+	"github.com/tabled/tabled/log/kafka/internal/wire"
 )
 
 // Read calls fn with the committed batches at and after from, as
@@ -25,7 +27,7 @@ func (l *Log) Read(ctx context.Context, from log.Position, partitions []int, fn 
 	ctx, done := l.begin(ctx)
 	defer done()
 	r := &reader{log: l, fn: fn}
-	err := l.pool.retry(ctx, func(ctx context.Context) error { return r.start(ctx, from, partitions) })
+	err := l.pool.Retry(ctx, func(ctx context.Context) error { return r.start(ctx, from, partitions) })
 	if err == nil {
 		err = r.run(ctx)
 	}
@@ -37,7 +39,7 @@ func (l *Log) Read(ctx context.Context, from log.Position, partitions []int, fn 
 
 // reader is one call of Read. It is a series of sessions, each under one
 // layout. A session has a goroutine for each broker, which fetches, and one for
-// each partition, which owns its cursor and calls fn.
+// each partition that is not idle, which owns its cursor and calls fn.
 type reader struct {
 	log        *Log
 	fn         func(*log.Batch) error
@@ -82,18 +84,18 @@ func errOtherLog(topic string) error {
 
 // run starts a new session whenever one fails for a passing reason.
 func (r *reader) run(ctx context.Context) error {
-	for wait := newBackoff(); ; {
+	for start, wait := time.Now(), wire.NewBackoff(); ; {
 		healthy, err := r.session(ctx)
-		t := asTransient(err)
+		t := wire.AsTransient(err)
 		if t == nil || r.failure.Load() != nil {
 			return err
 		}
 		if healthy {
-			wait = newBackoff()
-		} else if wait.elapsed() >= r.log.cfg.Timeout {
-			return t.giveUp()
+			start, wait = time.Now(), wire.NewBackoff()
+		} else if time.Since(start) >= r.log.cfg.Timeout {
+			return t.GiveUp()
 		}
-		if err := wait.sleep(ctx); err != nil {
+		if err := wait.Wait(ctx); err != nil {
 			return err
 		}
 	}
@@ -106,35 +108,46 @@ func (r *reader) session(ctx context.Context) (healthy bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	groups, err := lay.byLeader(r.partitions)
+	lay = r.log.withNearestSources(lay)
+	groups, err := groupByAddress(r.partitions, lay.sourceAddress)
 	if err != nil {
 		return false, err
 	}
 	group, ctx := errgroup.WithContext(ctx)
-	budget := semaphore.NewWeighted(readBudget)
-	ask := &clusterWitness{ctx: ctx, log: r.log, layout: lay}
+	budget := semaphore.NewWeighted(wire.ReadBudget)
+	ask := &clusterLookup{ctx: ctx, log: r.log, layout: lay}
 	var fetchers []*fetcher
 	for address, partitions := range groups {
-		source := &fetcher{pool: r.log.pool, layout: lay, address: address, budget: budget, room: make(chan struct{}, 1)}
+		source := &fetcher{log: r.log, isolation: readCommitted, partitionBytes: partitionBytes, layout: lay, address: address, budget: budget, room: make(chan struct{}, 1)}
 		for _, p := range partitions {
-			f := &feed{partition: p, next: r.cursors[p].next, queue: make(chan fetched, feedDepth)}
+			f := &feed{partition: p, next: r.cursors[p].firstFetch(), queue: make(chan fetched, feedDepth)}
 			source.feeds = append(source.feeds, f)
-			group.Go(func() error { return r.consume(ctx, source, f, ask) })
+			f.startConsumer = func() { group.Go(func() error { return r.consume(ctx, source, f, ask) }) }
+			if lay.fromFollower(p) {
+				f.follower = new(follower)
+			}
 		}
 		fetchers = append(fetchers, source)
 		group.Go(func() error { return source.run(ctx) })
 	}
+	if r.log.cfg.Rack != "" {
+		group.Go(func() error { return r.log.watchSources(ctx, lay) })
+	}
 	<-ctx.Done()
 	if err = group.Wait(); err == nil { // there were no partitions
 		err = ctx.Err()
+	}
+	if wire.AsTransient(err) != nil && !errors.Is(err, errSourcesChanged) && slices.ContainsFunc(r.partitions, lay.fromFollower) {
+		r.log.followerFailed.Store(new(time.Now()))
+		return true, err // the leaders have just answered, and have yet to be tried
 	}
 	return !ask.failed.Load() && !slices.ContainsFunc(fetchers, func(f *fetcher) bool { return !f.healthy }), err
 }
 
 var walkers = sync.Pool{New: func() any { return new(walker) }}
 
-// consume hands one partition's responses to its cursor.
-func (r *reader) consume(ctx context.Context, source *fetcher, f *feed, ask witness) error {
+// consume hands one partition's responses to its cursor, until the partition is idle.
+func (r *reader) consume(ctx context.Context, source *fetcher, f *feed, ask gapLookup) error {
 	c := r.cursors[f.partition]
 	deliver := func(b *log.Batch) error {
 		if err := r.fn(b); err != nil {
@@ -160,6 +173,12 @@ func (r *reader) consume(ctx context.Context, source *fetcher, f *feed, ask witn
 		source.done(f, &part)
 		if err != nil {
 			return inPartition(r.log.cfg.Topic, f.partition, err)
+		}
+		if len(part.data) == 0 {
+			// The fetcher queues before it looks at the flag, so one of the two sees to a new part.
+			if f.consuming.Store(false); len(f.queue) == 0 || !f.consuming.CompareAndSwap(false, true) {
+				return nil
+			}
 		}
 	}
 }
@@ -192,7 +211,7 @@ func (r *reader) validate(ctx context.Context) (*layout, error) {
 	var resumed []int
 	for _, p := range r.partitions {
 		c := r.cursors[p]
-		if err := c.place(starts[p], ends[p]); err != nil {
+		if err := c.checkBounds(starts[p], ends[p]); err != nil {
 			return nil, inPartition(lay.topic, p, err)
 		}
 		// Brokers before 2.1 tell clients no epochs.
@@ -200,12 +219,16 @@ func (r *reader) validate(ctx context.Context) (*layout, error) {
 			resumed = append(resumed, p)
 		}
 	}
-	return lay, r.checkEpochs(ctx, lay, resumed)
+	// A cluster that lacks the request leaves truncation to the check of the last record.
+	if err := r.checkEpochs(ctx, lay, resumed); err != nil && !errors.Is(err, log.ErrFormat) {
+		return nil, err
+	}
+	return lay, nil
 }
 
 // checkEpochs finds a truncation that the log has since grown past.
 func (r *reader) checkEpochs(ctx context.Context, lay *layout, partitions []int) error {
-	groups, err := lay.byLeader(partitions)
+	groups, err := groupByAddress(partitions, lay.address)
 	if err != nil {
 		return err
 	}
@@ -218,7 +241,7 @@ func (r *reader) checkEpochs(ctx context.Context, lay *layout, partitions []int)
 				Partition: int32(p), CurrentLeaderEpoch: lay.leaders[p].epoch, LeaderEpoch: r.cursors[p].mark.epoch,
 			})
 		}
-		if err := r.log.pool.ask(ctx, address, req, res); err != nil {
+		if err := r.log.pool.Ask(ctx, address, req, res); err != nil {
 			return err
 		}
 		if len(res.Topics) != 1 || len(res.Topics[0].Partitions) != len(group) {

@@ -2,6 +2,7 @@ package kafka
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"strconv"
@@ -10,8 +11,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/tabled/tabled/internal/batch"
+	"github.com/tabled/tabled/internal/logio/batch"
 	"github.com/tabled/tabled/log"
+	"github.com/tabled/tabled/log/kafka/internal/wire"
 )
 
 const (
@@ -31,11 +33,14 @@ type settings struct {
 	maxMessageBytes int
 	limitedBy       string // the setting that gives maxMessageBytes
 	keepsTimes      bool   // known to store a record's own time
+	readable        bool
+	compacted       bool // known or said to be
+	mayTrim         bool // its start may move
 	warnings        []log.Warning
 }
 
 // loadSettings asks the cluster, once. Settings that this principal may not
-// read are a warning, not an error.
+// read, or that the cluster tells no one, are a warning, not an error.
 func (l *Log) loadSettings(ctx context.Context) (*settings, error) {
 	asked := time.Now()
 	req, res := kmsg.NewPtrDescribeConfigsRequest(), kmsg.NewPtrDescribeConfigsResponse()
@@ -46,12 +51,12 @@ func (l *Log) loadSettings(ctx context.Context) (*settings, error) {
 			"cleanup.policy", "delete.retention.ms", "max.message.bytes", "message.timestamp.type", "retention.ms", "retention.bytes", "segment.bytes",
 		},
 	}}
-	if err := l.pool.askAny(ctx, req, res); err != nil {
+	if err := l.pool.AskAny(ctx, req, res); err != nil && !errors.Is(err, log.ErrFormat) {
 		return nil, err
 	}
 	values := map[string]string{}
 	for _, r := range res.Resources {
-		if err := brokerError(r.ErrorCode, r.ErrorMessage, "describe", l.cfg.Topic); asTransient(err) != nil {
+		if err := brokerError(r.ErrorCode, r.ErrorMessage, "describe", l.cfg.Topic); wire.AsTransient(err) != nil {
 			return nil, err
 		}
 		for _, c := range r.Configs {
@@ -78,8 +83,10 @@ func parseSettings(values map[string]string, cfg Config, nonce int64) *settings 
 		set.maxMessageBytes, set.limitedBy = max(n, batch.HeaderSize), "segment.bytes"
 	}
 	switch ms, err := strconv.ParseInt(values["delete.retention.ms"], 10, 64); {
+	case err == nil && ms < 0: // Redpanda's way to say for ever
+		set.retention.period = wire.Milliseconds(math.MaxInt64)
 	case err == nil:
-		set.retention.period = milliseconds(ms)
+		set.retention.period = wire.Milliseconds(ms)
 	case cfg.TombstoneRetention > 0:
 		set.retention.period = cfg.TombstoneRetention
 	default:
@@ -88,16 +95,17 @@ func parseSettings(values map[string]string, cfg Config, nonce int64) *settings 
 			"may rebuild; grant DescribeConfigs on the topic, or configure its tombstone retention in the client")
 	}
 	policy, known := values["cleanup.policy"]
-	if known && !strings.Contains(policy, "compact") {
+	set.readable, set.mayTrim = known, !known || strings.Contains(policy, "delete")
+	set.compacted = strings.Contains(policy, "compact") || !known && cfg.Compacted
+	if known && !set.compacted {
 		warn(log.WarnNotCompacted, "topic %q is not compacted, so a cold start reads its whole history; set cleanup.policy=compact")
 	}
-	if strings.Contains(policy, "delete") && (values["retention.ms"] != "-1" || values["retention.bytes"] != "-1") {
-		warn(log.WarnKeysExpire, "topic %q drops old records even of live keys, so a new view can lack rows that an old one has; set cleanup.policy=compact")
+	switch {
+	case !strings.Contains(policy, "delete") || values["retention.ms"] == "-1" && values["retention.bytes"] == "-1":
+	case set.compacted:
+		warn(log.WarnKeysExpire, "topic %q drops old records even of live keys, and their rows then leave the table; to keep them, set cleanup.policy=compact")
+	default:
+		warn(log.WarnKeysExpire, "topic %q drops old records even of live keys, and once it has, no new view can load it; set cleanup.policy=compact")
 	}
 	return set
-}
-
-// milliseconds converts without overflow: Long.MAX_VALUE is a common setting.
-func milliseconds(ms int64) time.Duration {
-	return time.Duration(min(max(ms, 0), math.MaxInt64/int64(time.Millisecond))) * time.Millisecond
 }

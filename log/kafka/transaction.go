@@ -5,9 +5,10 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"time"
 
-	"github.com/tabled/tabled/internal/overlap"
 	"github.com/tabled/tabled/log"
+	"github.com/tabled/tabled/log/kafka/internal/wire"
 )
 
 var _ log.Transactor = (*Log)(nil)
@@ -25,8 +26,7 @@ func (t transactional) Info(ctx context.Context) (log.Info, error) {
 }
 
 func (t transactional) Append(ctx context.Context, partition int, records []log.Record, check log.Check) (log.EventID, error) {
-	w := write{log: t.Log, partition: partition, records: records, turn: overlap.Of(ctx, t)}
-	return w.append(ctx, check, true)
+	return t.append(ctx, partition, records, check, true)
 }
 
 func errNoTransactions(topic string) error {
@@ -43,7 +43,7 @@ func errNoTransactions(topic string) error {
 // never checked, and a batch would be committed in place of the checked one. So
 // an epoch is kept only while every request under it has had a clear answer.
 type transactor struct {
-	lane
+	stream
 	coordinator coordinator
 	partition   int
 }
@@ -57,7 +57,7 @@ func (l *Log) transactor(partition int) *transactor {
 			p.transactors = map[int]*transactor{}
 		}
 		p.transactors[partition] = &transactor{
-			lane:        lane{turn: make(chan struct{}, 1)},
+			stream:      stream{turn: make(chan struct{}, 1)},
 			coordinator: coordinator{log: l, id: l.cfg.TransactionalIDPrefix + rand.Text()},
 			partition:   partition,
 		}
@@ -69,21 +69,21 @@ func (l *Log) transactor(partition int) *transactor {
 // again if the transaction is lost, as one that waits behind a killed writer's is.
 func (l *Log) appendIf(ctx context.Context, partition int, records []log.Record, check log.Check) (base int64, inDoubt bool, err error) {
 	t := l.transactor(partition)
-	if err := t.take(ctx); err != nil {
+	if err := t.lock(ctx); err != nil {
 		return 0, false, err
 	}
-	defer t.give()
-	for wait := newBackoff(); ; {
+	defer t.unlock()
+	for start, wait := time.Now(), wire.NewBackoff(); ; {
 		base, inDoubt, err = t.run(ctx, records, check)
 		if inDoubt || !errors.Is(err, errAborted) {
 			return base, inDoubt, err
 		}
-		if wait.elapsed() >= l.cfg.WriteTimeout {
+		if time.Since(start) >= l.cfg.WriteTimeout {
 			// Not wrapped, so that no caller's transaction takes it for its own.
 			return 0, false, fmt.Errorf("%w: %s; look for an open transaction on topic %q or a view that lags, and try again",
 				log.ErrUnavailable, err.Error(), l.cfg.Topic)
 		}
-		if err := wait.sleep(ctx); err != nil {
+		if err := wait.Wait(ctx); err != nil {
 			return 0, false, err
 		}
 	}
@@ -96,7 +96,7 @@ func (t *transactor) run(ctx context.Context, records []log.Record, check log.Ch
 		return 0, false, err
 	}
 	unsure, err := t.coordinator.begin(ctx, t.identity, t.partition)
-	t.distrust(unsure || err != nil)
+	t.retireEpochIf(unsure || err != nil)
 	if err != nil {
 		return 0, false, err // with no batch, it holds up no reader
 	}
@@ -113,13 +113,13 @@ func (t *transactor) run(ctx context.Context, records []log.Record, check log.Ch
 		return 0, false, err
 	}
 	unsure, err = t.coordinator.end(ctx, t.identity, true)
-	t.distrust(unsure || err != nil)
+	t.retireEpochIf(unsure || err != nil)
 	committed = err == nil
 	return base, unsure && !committed, err
 }
 
-// distrust, if so, makes the present transaction the last of its epoch.
-func (t *transactor) distrust(so bool) { t.identified = t.identified && !so }
+// retireEpochIf makes the present transaction the last of its epoch.
+func (t *transactor) retireEpochIf(so bool) { t.identified = t.identified && !so }
 
 func (t *transactor) identify(ctx context.Context) error {
 	if t.identified {
@@ -133,11 +133,9 @@ func (t *transactor) identify(ctx context.Context) error {
 }
 
 func (t *transactor) produce(ctx context.Context, records []log.Record) (int64, error) {
-	w := write{log: t.coordinator.log, lane: &t.lane, transaction: &t.coordinator.id, partition: t.partition, records: records}
-	w.encoded = scratch.Get().(*[]byte)
-	defer scratch.Put(w.encoded)
+	w := write{log: t.coordinator.log, stream: &t.stream, transaction: &t.coordinator.id, partition: t.partition, records: records}
 	base, err := w.run(ctx)
-	t.distrust(w.inDoubt || err != nil)
+	t.retireEpochIf(w.inDoubt || err != nil)
 	return base, err
 }
 
@@ -146,7 +144,7 @@ func (t *transactor) check(ctx context.Context, base int64, check log.Check) err
 	// A batch goes to a topic by name, which may have been made again just now.
 	l := t.coordinator.log
 	var lay *layout
-	err := l.pool.retry(ctx, func(ctx context.Context) (err error) {
+	err := l.pool.Retry(ctx, func(ctx context.Context) (err error) {
 		lay, err = l.loadLayout(ctx)
 		return err
 	})
@@ -169,7 +167,7 @@ func (t *transactor) abort(ctx context.Context) {
 	defer cancel()
 	if t.identified {
 		unsure, err := t.coordinator.end(ctx, t.identity, false)
-		if t.distrust(unsure || err != nil); err == nil {
+		if t.retireEpochIf(unsure || err != nil); err == nil {
 			return
 		}
 	}

@@ -9,8 +9,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/tabled/tabled/internal/batch"
+	"github.com/tabled/tabled/internal/logio/batch"
 	"github.com/tabled/tabled/log"
+	"github.com/tabled/tabled/log/kafka/internal/wire"
 )
 
 type abortedTransaction = kmsg.FetchResponseTopicPartitionAbortedTransaction
@@ -21,13 +22,15 @@ type fetched struct {
 	data          []byte // whole batches
 	next          int64  // past data; or further, if the log has nothing there
 	aborted       []abortedTransaction
+	start         int64
 	stableEnd     int64
 	highWatermark int64
 	replica       int32
+	leaderEnd     sample // zero unless the replica is a follower
 	sent          time.Time
 	received      time.Time
 
-	buffer *buffer // holds data
+	buffer *wire.Buffer // holds data
 }
 
 // wholeBatches returns data without the cut-off batch that may end it, and the

@@ -14,6 +14,13 @@ import (
 	"github.com/tabled/tabled/log"
 )
 
+const (
+	// maxAdminCalls is how many partitions are asked about at once.
+	maxAdminCalls = 4
+	maxAdminIdle  = 25 * time.Second
+	maxReplyBytes = 64 * mib
+)
+
 // adminClient calls the admin API.
 type adminClient struct {
 	base        string
@@ -27,7 +34,7 @@ func newAdminClient(cfg Config, credentials *credentials) *adminClient {
 		base: cfg.AdminURL, timeout: cfg.Timeout, credentials: credentials,
 		transport: &http.Transport{
 			Proxy: http.ProxyFromEnvironment, TLSClientConfig: cfg.TLS.Clone(), TLSHandshakeTimeout: cfg.Timeout,
-			MaxIdleConnsPerHost: maxIdleConns, IdleConnTimeout: maxConnIdle,
+			MaxIdleConnsPerHost: maxAdminCalls, IdleConnTimeout: maxAdminIdle,
 		},
 	}
 }
@@ -59,6 +66,9 @@ func (a *adminClient) request(ctx context.Context, method, path, action string, 
 		return err
 	}
 	req.Header.Set("Content-Type", "application/json")
+	if method == http.MethodPut && strings.HasSuffix(path, "/partitions") {
+		req.Header.Set("Content-Type", "application/vnd.partitioned-topic-metadata+json") // which takes properties too
+	}
 	req.Header.Set("Accept", "application/json")
 	res, err := (&http.Client{Transport: a, CheckRedirect: checkRedirect}).Do(req)
 	if err != nil {

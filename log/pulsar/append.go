@@ -49,18 +49,18 @@ func (l *Log) Append(ctx context.Context, partition int, records []log.Record, c
 	if w.messages, err = toMessages(records); err != nil {
 		return log.EventID{}, err
 	}
-	lane := l.lanes.get(partition)
-	if err := lane.acquire(ctx); err != nil {
+	writer := l.writers.get(partition)
+	if err := writer.acquire(ctx); err != nil {
 		return log.EventID{}, l.explain(ctx, err)
 	}
 
 	// The client's calls take no context, and an entry that is under way keeps
-	// the lane until its fate is known, so the work may outlast this call.
+	// the writer until its fate is known, so the work may outlast this call.
 	finished := make(chan struct{})
 	l.calls.Go(func() {
-		w.last, w.err = l.deliver(ctx, lane, w)
+		w.last, w.err = l.deliver(ctx, writer, w)
 		close(finished)
-		lane.release(l, w.err == nil)
+		writer.release(l, w.err == nil)
 	})
 	if err := l.attend(ctx, w, check, finished); err != nil {
 		return log.EventID{}, err
@@ -137,69 +137,63 @@ func (w *write) conditional() bool { return w.checks != nil }
 func (w *write) settle() bool { return w.settled.CompareAndSwap(false, true) }
 
 // deliver retries all that comes before the send, and then sends once.
-func (l *Log) deliver(ctx context.Context, lane *lane, w *write) (log.Offset, error) {
+func (l *Log) deliver(ctx context.Context, writer *partitionWriter, w *write) (log.Offset, error) {
 	var staged *stagedEntry
 	deadline := time.Now().Add(l.cfg.WriteTimeout)
 	if w.conditional() {
-		lane.turns.contended = time.Now()
+		writer.turns.contended = time.Now()
 	}
-	err := keepTrying(ctx, l.cfg.WriteTimeout, func() (err error) {
-		if err := l.takeTurn(ctx, lane, w, deadline); err != nil {
+	err := retry(ctx, l.cfg.WriteTimeout, func() (err error) {
+		if err := l.takeTurn(ctx, writer, w, deadline); err != nil {
 			return err
 		}
 		if w.conditional() {
-			if err := l.pass(ctx, lane, w); err != nil {
+			if err := l.pass(ctx, writer, w); err != nil {
 				return err
 			}
 		}
-		if staged, err = lane.producer.stage(w.messages); err != nil {
-			lane.retire()
+		if staged, err = writer.producer.stage(w.messages); err != nil {
+			writer.retire()
 		}
-		return l.explainAction(ctx, err, "write to")
+		return l.explainWrite(ctx, err)
 	})
 	if err != nil {
 		return log.Offset{}, l.explain(ctx, err)
 	}
 	if ctx.Err() != nil || !w.settle() {
-		lane.retire()
+		writer.retire()
 		return log.Offset{}, l.explain(ctx, ctx.Err())
 	}
-	checked := lane.producer.end
+	checked := writer.producer.end
 	last, err := staged.send(l.cfg.WriteTimeout)
 	if err == nil && w.conditional() && intruded(checked, last) {
 		err = fmt.Errorf("%w: the broker let another entry in between the check and the write; read to find out what it replaced", log.ErrUnknownOutcome)
 	}
 	if err != nil {
-		lane.producer.spoil(err)
+		writer.producer.spoil(err)
 		return log.Offset{}, fmt.Errorf("topic %q: %w", l.cfg.Topic, err)
 	}
 	return last, nil
 }
 
-// prepare checks w against the topic as it is, and leaves the lane with a
+// prepare checks w against the topic as it is, and leaves the writer with a
 // producer that can take w, or with none.
-func (l *Log) prepare(ctx context.Context, lane *lane, w *write) error {
-	if p := lane.producer; p != nil && (p.spoiled() || p.capacity < len(w.messages) || w.conditional() && !p.exclusive) {
-		lane.retire()
+func (l *Log) prepare(ctx context.Context, writer *partitionWriter, w *write) error {
+	if p := writer.producer; p != nil && (p.spoiled() || p.capacity < len(w.messages) || w.conditional() && !p.exclusive) {
+		writer.retire()
 	}
-	if lane.producer == nil || time.Since(lane.schemaRead) > schemaLifetime {
+	if writer.producer == nil || time.Since(writer.schemaRead) > schemaLifetime {
 		asked := time.Now()
-		var schema topicSchema
-		err := keepTrying(ctx, l.cfg.Timeout, func() error {
-			return l.control.with(ctx, func(conn *controlConn) (err error) {
-				schema, err = conn.schema(l.topic, nil)
-				return err
-			})
-		})
+		schema, err := l.askSchema(ctx, nil)
 		if err != nil {
 			return err
 		}
-		if schema.version != lane.schema.version || schema.kind != lane.schema.kind {
-			lane.retire()
+		if schema.version != writer.schema.version || schema.kind != writer.schema.kind {
+			writer.retire()
 		}
-		lane.schema, lane.schemaRead = schema, asked
+		writer.schema, writer.schemaRead = schema, asked
 	}
-	if err := lane.schema.check(w.messages, l.cfg.TrustEncoding); err != nil || lane.producer != nil {
+	if err := writer.schema.check(w.messages, l.cfg.TrustEncoding); err != nil || writer.producer != nil {
 		return err
 	}
 	// A new producer would bring a deleted topic back.
@@ -215,6 +209,6 @@ func (l *Log) prepare(ctx context.Context, lane *lane, w *write) error {
 	if room := batchRoom(meta.maxMessageBytes); w.size > room {
 		return fmt.Errorf("%w: the write takes %d bytes and the broker now holds at most %d in one batch; write less at once", log.ErrTooLarge, w.size, room)
 	}
-	lane.logID, lane.topic = layout.id, layout.topics[w.partition]
+	writer.logID, writer.topic = layout.id, layout.topics[w.partition]
 	return nil
 }

@@ -10,7 +10,7 @@ import (
 
 	"github.com/apache/pulsar-client-go/pulsar/auth"
 
-	"github.com/tabled/tabled/internal/oauth"
+	"github.com/tabled/tabled/internal/logio/oauth"
 	"github.com/tabled/tabled/log"
 )
 
@@ -21,8 +21,7 @@ const (
 	methodTLS   = "tls"
 )
 
-// credentials are shared by the client, the control connection and the admin
-// API.
+// credentials are shared by the client, our own connections and the admin API.
 type credentials struct {
 	method  string
 	source  func(context.Context) (string, error) // nil unless method is methodToken
@@ -83,7 +82,7 @@ func (c *credentials) provider(life context.Context) auth.Provider {
 }
 
 // lazyProvider skips the client's trial of the credentials, which takes no
-// context. The control connection tries them first.
+// context. Our own connection tries them first.
 type lazyProvider struct{ auth.Provider }
 
 func (lazyProvider) Init() error { return nil }

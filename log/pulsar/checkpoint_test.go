@@ -5,15 +5,17 @@ import (
 	"testing"
 
 	"github.com/tabled/tabled/log"
+	"github.com/tabled/tabled/log/pulsar/internal/wire"
 )
 
 func TestCheckpointsComeBackAsStored(t *testing.T) {
 	next := log.OffsetOf(7, 3, 2)
 	sealed, anchored := blankCheckpoint("id"), blankCheckpoint("id")
-	sealed.seal = seal{upTo: next, sum: 1<<63 + 5, ledger: 9, stamp: 1<<31 + 3}
-	anchored.anchor, anchored.stamp = entryID{7, 3}, 1<<31+1
+	sealed.seal = seal{upTo: next, sum: 1<<63 + 5, stamp: 1<<31 + 3}
+	anchored.anchor, anchored.stamp = wire.ID{Ledger: 7, Entry: 3}, 1<<31+1
 	exact := anchored
-	exact.exact = true
+	exact.exact, exact.unverified, exact.passed, exact.first = true, true, wire.ID{Ledger: 4, Entry: 1}, wire.ID{Ledger: 2}
+	exact.latest, exact.witness = witness{exact.anchor, 1<<31 + 1}, witness{wire.ID{Ledger: 5, Entry: 9}, 3}
 	for _, want := range []checkpoint{sealed, anchored, exact} {
 		text := want.String()
 		if got, err := parseCheckpoint(text, "id", next); got != want || err != nil {
@@ -22,7 +24,7 @@ func TestCheckpointsComeBackAsStored(t *testing.T) {
 		if _, err := parseCheckpoint(text, "other", next); !errors.Is(err, log.ErrStale) {
 			t.Errorf("in another log: %v, want ErrStale", err)
 		}
-		if _, err := parseCheckpoint("\x02"+text[1:], "id", next); !errors.Is(err, log.ErrFormat) {
+		if _, err := parseCheckpoint("\x03"+text[1:], "id", next); !errors.Is(err, log.ErrFormat) {
 			t.Errorf("a newer format: %v, want ErrFormat", err)
 		}
 		for n := 1; n < len(text); n++ {
@@ -31,23 +33,23 @@ func TestCheckpointsComeBackAsStored(t *testing.T) {
 			}
 		}
 	}
-	if got, _ := parseCheckpoint(sealed.String(), "id", log.OffsetOf(8, 0, 1)); got.anchor != (entryID{8, 0}) || got.exact {
+	if got, _ := parseCheckpoint(sealed.String(), "id", log.OffsetOf(8, 0, 1)); got.anchor != (wire.ID{Ledger: 8, Entry: 0}) || got.exact {
 		t.Errorf("a seal at a later offset gave %+v, want an inexact anchor there", got)
 	}
 }
 
 func TestSealTellsWhichRecordsSurvive(t *testing.T) {
-	sum := func(stamp uint32, indexes ...int64) uint64 {
-		e := &entry{id: entryID{7, 3}, slots: 4, stamp: stamp}
+	sums := map[uint64]bool{}
+	for _, indexes := range [][]int64{nil, {0, 3}, {1, 2}, {3}} {
+		var records []log.Record
 		for _, index := range indexes {
-			e.records = append(e.records, log.Record{Offset: log.OffsetOf(7, 3, index)})
+			records = append(records, log.Record{Offset: log.OffsetOf(7, 3, index)})
 		}
 		var s seal
-		s.add(e)
-		return s.sum
+		s.add(&wire.Entry{ID: wire.ID{Ledger: 7, Entry: 3}, Slots: 4}, records)
+		sums[s.sum] = true
 	}
-	sums := map[uint64]bool{sum(1): true, sum(1, 0, 3): true, sum(1, 1, 2): true, sum(1, 3): true, sum(3, 3): true}
-	if len(sums) != 5 {
-		t.Errorf("five views have %d seals", len(sums))
+	if len(sums) != 4 {
+		t.Errorf("four views have %d seals", len(sums))
 	}
 }

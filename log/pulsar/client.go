@@ -1,76 +1,87 @@
 package pulsar
 
 import (
+	"context"
+	"crypto/rand"
+	"errors"
 	"fmt"
-	"time"
+	"sync"
 
 	"github.com/apache/pulsar-client-go/pulsar"
-	clientlog "github.com/apache/pulsar-client-go/pulsar/log"
-	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/tabled/tabled/log"
 )
 
-func (l *Log) newClient(logger clientlog.Logger) (pulsar.Client, error) {
-	client, err := pulsar.NewClient(pulsar.ClientOptions{
-		URL:               l.cfg.URL,
-		TLSConfig:         l.cfg.TLS,
-		Authentication:    l.credentials.provider(l.life),
-		ConnectionTimeout: l.cfg.Timeout,
-		OperationTimeout:  l.cfg.Timeout,
-		KeepAliveInterval: l.cfg.Timeout,
-		// Past its limit the client blocks in the middle of a batch.
-		MemoryLimitBytes:  -1,
-		Description:       "tabled",
-		Logger:            logger,
-		MetricsRegisterer: prometheus.NewRegistry(),
-	})
+// Client is the connections and the credentials of one cluster, for any number of logs
+// to share through [Config.Client]. A log that names no Client has one to itself. It is
+// safe for concurrent use.
+type Client struct {
+	cluster   *cluster
+	producers pulsar.Client
+	end       context.CancelFunc // of the producers' requests for tokens
+	closing   sync.Once
+
+	mu   sync.Mutex
+	logs map[*Log]struct{} // nil once it is closed
+}
+
+// NewClient uses the URL, AdminURL, TLS, Token, OAuth2 and Timeout of cfg. The rest is
+// for each log's own Config. It does not connect.
+func NewClient(cfg Config) (*Client, error) {
+	if cfg.Client != nil {
+		return nil, errors.New("a Pulsar Client cannot be made from another; use that one, or leave Config.Client unset")
+	}
+	cluster, err := newCluster(cfg)
 	if err != nil {
-		return nil, fmt.Errorf("set up the Pulsar client: %w", err)
+		return nil, err
 	}
-	return client, nil
+	life, end := context.WithCancel(context.Background())
+	producers, err := cluster.newProducerClient(life)
+	if err != nil {
+		end()
+		return nil, err
+	}
+	return &Client{cluster: cluster, producers: producers, end: end, logs: map[*Log]struct{}{}}, nil
 }
 
-// clientPatience bounds each wait for the client, whose calls take no context.
-// It is a last resort: a call should end by the client's own timeouts, with a
-// better error, and one call can meet several of those.
-func (l *Log) clientPatience() time.Duration { return max(4*l.cfg.Timeout, l.cfg.Timeout) } // the product may overflow
-
-var errClientSilent = fmt.Errorf("%w: a call of the Pulsar client %w; check that the broker is running", log.ErrUnavailable, errSilent)
-
-// within runs call, and leaves it running if it outlasts patience.
-func within(patience time.Duration, call func()) {
-	ended := make(chan struct{})
-	go func() { defer close(ended); call() }()
-	select {
-	case <-ended:
-	case <-time.After(patience):
+// newLog takes a complete Config.
+func (c *Client) newLog(cfg Config, topic topicName) (*Log, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.logs == nil {
+		return nil, fmt.Errorf("the Pulsar client is %w", log.ErrClosed)
 	}
+	shared := *c.cluster
+	shared.cfg = cfg
+	l := &Log{compacting: make(chan struct{}, 1), cluster: &shared, topic: topic, owner: c, client: c.producers}
+	l.writers.producerName = "tabled-" + rand.Text()
+	l.life, l.end = context.WithCancel(context.Background())
+	c.logs[l] = struct{}{}
+	return l, nil
 }
 
-// createProducer gives up after the client's patience, and then closes the
-// producer if it still comes.
-func (l *Log) createProducer(opts pulsar.ProducerOptions) (pulsar.Producer, error) {
-	type outcome struct {
-		producer pulsar.Producer
-		err      error
-	}
-	created, abandoned := make(chan outcome), make(chan struct{})
-	go func() {
-		producer, err := l.client.CreateProducer(opts)
-		select {
-		case created <- outcome{producer, err}:
-		case <-abandoned:
-			if err == nil {
-				producer.Close()
-			}
+func (c *Client) forget(l *Log) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.logs, l)
+}
+
+// Close closes the client's logs and its connections. It may be called more than once.
+// While a broker is silent, it can take a few times [Config.Timeout].
+func (c *Client) Close() error {
+	c.closing.Do(func() {
+		c.end()
+		c.mu.Lock()
+		logs := c.logs
+		c.logs = nil
+		c.mu.Unlock()
+		var stopping sync.WaitGroup
+		for l := range logs {
+			stopping.Go(l.stop)
 		}
-	}()
-	select {
-	case o := <-created:
-		return o.producer, o.err
-	case <-time.After(l.clientPatience()):
-		close(abandoned)
-		return nil, errClientSilent
-	}
+		stopping.Wait()
+		callWithTimeout(c.cluster.clientTimeout(), c.producers.Close)
+		c.cluster.close()
+	})
+	return nil
 }

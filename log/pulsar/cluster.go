@@ -1,6 +1,7 @@
 package pulsar
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,14 +11,16 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tabled/tabled/internal/logio/backoff"
 	"github.com/tabled/tabled/log"
+	"github.com/tabled/tabled/log/pulsar/internal/wire"
 )
 
 // cluster is what can be asked of Pulsar without a producer or a reader.
 type cluster struct {
 	cfg         Config
 	credentials *credentials
-	control     *control
+	brokers     *brokers
 	admin       *adminClient // nil without an admin URL
 }
 
@@ -28,7 +31,7 @@ func newCluster(cfg Config) (*cluster, error) {
 		return nil, err
 	}
 	c := &cluster{cfg: cfg, credentials: newCredentials(cfg)}
-	if c.control, err = newControl(cfg, c.credentials); err != nil {
+	if c.brokers, err = newBrokers(cfg, c.credentials); err != nil {
 		return nil, err
 	}
 	if cfg.AdminURL != "" {
@@ -38,7 +41,7 @@ func newCluster(cfg Config) (*cluster, error) {
 }
 
 func (c *cluster) close() {
-	c.control.close()
+	c.brokers.close()
 	if c.admin != nil {
 		c.admin.close()
 	}
@@ -46,26 +49,41 @@ func (c *cluster) close() {
 
 // topicMetadata is what a broker tells any client of a topic.
 type topicMetadata struct {
-	brokerTraits
-	partitions int // 0 for a plain topic
+	maxMessageBytes      int
+	looksWithoutCreating bool
+	partitions           int // 0 for a plain topic
 }
 
 // maxPartitions keeps a senseless count from exhausting memory.
 const maxPartitions = 1 << 16
 
-func (c *cluster) metadata(ctx context.Context, topic topicName) (meta topicMetadata, err error) {
-	err = keepTrying(ctx, c.cfg.Timeout, func() error {
-		return c.control.with(ctx, func(conn *controlConn) error {
-			meta.brokerTraits = conn.brokerTraits
-			if !conn.looksWithoutCreating && c.admin != nil {
-				if err := c.admin.do(ctx, http.MethodGet, topic.String(), "partitions", nil, nil); errors.Is(err, log.ErrNotFound) {
-					return err
-				}
-			}
-			meta.partitions, err = conn.partitions(topic)
-			return err
-		})
+const defaultMaxMessageBytes = 5 * mib
+
+// ask calls fn with a connection to any broker, until that has answered. action is for errors.
+func (c *cluster) ask(ctx context.Context, action string, fn func(*wire.Conn) error) error {
+	return retry(ctx, c.cfg.Timeout, func() error {
+		conn, err := c.brokers.service(ctx)
+		if err == nil {
+			err = fn(conn)
+		}
+		return c.credentials.translate(err, action)
 	})
+}
+
+func (c *cluster) metadata(ctx context.Context, topic topicName) (meta topicMetadata, err error) {
+	err = c.ask(ctx, fmt.Sprintf("look up topic %q", topic), func(conn *wire.Conn) error {
+		meta.maxMessageBytes = cmp.Or(max(int(conn.MaxMessageBytes), 0), defaultMaxMessageBytes)
+		if meta.looksWithoutCreating = conn.Features.GetLooksWithoutCreating(); !meta.looksWithoutCreating && c.admin != nil {
+			if err := c.admin.do(ctx, http.MethodGet, topic.String(), "partitions", nil, nil); errors.Is(err, log.ErrNotFound) {
+				return err
+			}
+		}
+		meta.partitions, err = conn.Partitions(ctx, topic.String())
+		return err
+	})
+	if meta.partitions > maxPartitions {
+		return meta, fmt.Errorf("topic %q has %d partitions, and the limit is %d", topic, meta.partitions, maxPartitions)
+	}
 	return meta, err
 }
 
@@ -79,11 +97,9 @@ func Topics(ctx context.Context, cfg Config) ([]string, error) {
 	}
 	defer c.close()
 	var listed []string
-	err = keepTrying(ctx, c.cfg.Timeout, func() error {
-		return c.control.with(ctx, func(conn *controlConn) error {
-			listed, err = conn.topics(c.cfg.Namespace)
-			return err
-		})
+	err = c.ask(ctx, fmt.Sprintf("list namespace %q", c.cfg.Namespace), func(conn *wire.Conn) error {
+		listed, err = conn.Topics(ctx, c.cfg.Namespace)
+		return err
 	})
 	if err != nil {
 		return nil, err
@@ -111,15 +127,15 @@ func isSystemTopic(name string) bool {
 	return name == "__change_events" || strings.HasPrefix(name, "__transaction_") || strings.HasSuffix(name, "__transaction_pending_ack")
 }
 
-// finalError ends keepTrying, whatever its kind.
+// finalError ends retry, whatever its kind.
 type finalError struct{ error }
 
-// keepTrying calls try until it gives something other than ErrUnavailable, or
+// retry calls try until it gives something other than ErrUnavailable, or
 // patience has run out.
-func keepTrying(ctx context.Context, patience time.Duration, try func() error) error {
+func retry(ctx context.Context, patience time.Duration, try func() error) error {
 	deadline := time.Now().Add(patience)
-	for pause := 10 * time.Millisecond; ; pause = min(2*pause, 500*time.Millisecond) {
-		err := try()
+	for wait := (backoff.Backoff{Min: 10 * time.Millisecond, Max: 500 * time.Millisecond}); ; {
+		err, pause := try(), wait.Next()
 		if err != nil && ctx.Err() != nil {
 			return ctx.Err()
 		}
@@ -129,18 +145,9 @@ func keepTrying(ctx context.Context, patience time.Duration, try func() error) e
 		if !errors.Is(err, log.ErrUnavailable) || time.Until(deadline) < pause {
 			return err
 		}
-		if err := waitOut(ctx, pause/2+rand.N(pause/2)); err != nil {
-			return err
+		if backoff.Sleep(ctx, pause/2+rand.N(pause/2)) != nil {
+			return ctx.Err()
 		}
-	}
-}
-
-func waitOut(ctx context.Context, pause time.Duration) error {
-	select {
-	case <-time.After(pause):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
 	}
 }
 

@@ -1,21 +1,47 @@
 package pulsar
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/http"
-	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/tabled/tabled/log"
+	"github.com/tabled/tabled/log/pulsar/internal/wire"
 )
 
-// Compact has the broker compact all that was acknowledged before the call, and
-// waits for it. That removes every tombstone from the compacted view. It needs
-// [Config.AdminURL]. If ctx ends first, the broker carries on.
+const (
+	// holdCursor is a durable subscription that keeps the raw log during a compaction.
+	holdCursor  = "tabled-compact"
+	maxAttempts = 5
+	// minGrowth is the least that a partition's raw log grows before a compaction is due.
+	minGrowth = 1 * mib
+)
+
+// Compact has the broker compact all that was acknowledged before the call, and compares
+// the result with the raw log. If they differ, it discards the compacted view and compacts
+// again. It then records the ledger as verified, and cold starts use it from there on.
+//
+// It never discards a compacted view that has the only copy of a row. If such a view
+// differs, the error is [log.ErrCorrupt]. It needs [Config.AdminURL], and about 80 bytes
+// of memory for each key of one partition.
 func (l *Log) Compact(ctx context.Context) error {
+	return l.compactIf(ctx, func(context.Context, partition) (bool, error) { return true, nil })
+}
+
+// CompactDue is [Log.Compact] for the partitions whose raw log has grown by more than
+// their compacted view holds. It compacts only where that can do no harm: the raw log is
+// whole and kept for ever, no backlog quota applies, and no run is under way. Without
+// [Config.AdminURL] it does nothing.
+func (l *Log) CompactDue(ctx context.Context) error {
+	if l.admin == nil {
+		return nil
+	}
+	return l.compactIf(ctx, func(ctx context.Context, p partition) (bool, error) { return p.isDue(ctx) })
+}
+
+func (l *Log) compactIf(ctx context.Context, wanted func(context.Context, partition) (bool, error)) error {
 	ctx, done, err := l.enter(ctx)
 	if err != nil {
 		return err
@@ -24,128 +50,167 @@ func (l *Log) Compact(ctx context.Context) error {
 	if l.admin == nil {
 		return errNeedsAdmin("run the compactor")
 	}
-	layout, err := l.describe(ctx)
+	select {
+	case l.compacting <- struct{}{}:
+		defer func() { <-l.compacting }()
+	case <-ctx.Done():
+		return l.explain(ctx, ctx.Err())
+	}
+	top, err := l.describe(ctx)
 	if err != nil {
 		return err
 	}
-	runs, runCtx := errgroup.WithContext(ctx)
-	runs.SetLimit(maxIdleConns)
-	for _, partition := range layout.topics {
-		runs.Go(func() error { return l.compactPartition(runCtx, partition) })
-	}
-	if err = runs.Wait(); ctx.Err() != nil {
-		return l.explain(ctx, err)
-	}
-	return err
-}
-
-func (l *Log) compactPartition(ctx context.Context, partition string) error {
-	var before, after compactorProgress
-	if err := l.getPatiently(ctx, partition, "internalStats", &before); err != nil {
-		return err
-	}
-	// A broker that is unloading the topic skips the run, and reports the
-	// success of an earlier one, so the cursor has the last word. But it stops
-	// short of a transaction's marker or an open transaction, however often it runs.
-	const enoughSuccesses, maxRuns = 3, 20
-	for runs, successes := 0, 0; successes < enoughSuccesses; runs++ {
-		if runs == maxRuns {
-			return fmt.Errorf("%w: the broker's compactor does not complete a run of ours on %q; see the broker's log, and try again", log.ErrUnavailable, partition)
+	// One partition that cannot be repaired must not keep the others from it.
+	var failure error
+	for n, name := range top.topics {
+		p := partition{l, name}
+		ok, err := wanted(ctx, p)
+		if ok && err == nil {
+			err = p.compactHeld(ctx, n, len(top.topics))
 		}
-		succeeded, err := l.runCompactor(ctx, partition)
-		if err != nil {
-			return err
-		}
-		if !succeeded {
-			continue
-		}
-		if err := l.getPatiently(ctx, partition, "internalStats", &after); err != nil {
-			return err
-		}
-		if after.covers(before.LastConfirmedEntry) {
+		if failure = cmp.Or(failure, err); err != nil && !errors.Is(err, log.ErrCorrupt) {
 			break
 		}
-		successes++
+	}
+	return l.explain(ctx, failure)
+}
+
+func (p partition) isDue(ctx context.Context) (bool, error) {
+	s, err := p.storage(ctx)
+	if err != nil || s.TotalSize < minGrowth {
+		return false, err
+	}
+	grown := s.TotalSize
+	if verified, err := p.verification(ctx, s); err != nil {
+		return false, err
+	} else if verified != nil {
+		if grown -= verified.rawBytes; grown < max(minGrowth, s.CompactedLedger.Size) {
+			return false, nil
+		}
+	}
+	set, err := p.loadPolicies(ctx)
+	if err != nil || !set.retention.isForEver() {
+		return false, err
+	}
+	if limited, err := p.hasBacklogQuota(ctx); err != nil || limited {
+		return false, err
+	}
+	var run compactorRun
+	if err := p.admin.getJSON(ctx, p.name, "compaction", &run); err != nil || run.Status == "RUNNING" {
+		return false, err
+	}
+	start, err := p.rawStart(ctx)
+	if err != nil {
+		return false, err
+	}
+	oldest, err := p.peek(ctx, wholeCompactedView)
+	return !oldest.id.Before(start), err
+}
+
+// compactHeld keeps the broker from trimming what it has compacted before that is verified.
+// The hold stays while the raw log may have the only copy of a row, until a later call.
+func (p partition) compactHeld(ctx context.Context, number, partitions int) error {
+	var set policies
+	err := retry(ctx, p.cfg.Timeout, func() (err error) { set, err = p.loadPolicies(ctx); return err })
+	if err != nil {
+		return err
+	}
+	s, err := p.storageWithRetry(ctx)
+	if err != nil {
+		return err
+	}
+	if _, err := p.verification(ctx, s); errors.Is(err, log.ErrFormat) {
+		return err
+	}
+	_, wasHeld := s.Cursors[holdCursor]
+	held := wasHeld || !set.retention.isForEver()
+	if held && !wasHeld {
+		err := p.changeCursor(ctx, http.MethodPut, holdCursor, `{"ledgerId":-1,"entryId":-1}`)
+		if err != nil && statusOf(err) != http.StatusConflict {
+			return err
+		}
+	}
+	damaged := false
+	if err = p.recordLoss(ctx, number, &set); err == nil {
+		want := newFold(p, number)
+		want.keepsEarly = partitions > 1 && set.retention.isForEver()
+		damaged, err = p.compact(ctx, want)
+	}
+	if !held || err != nil && (damaged || wasHeld) {
+		return err
+	}
+	release, cancel := context.WithTimeout(context.WithoutCancel(ctx), p.cfg.Timeout)
+	defer cancel()
+	failure := p.dropCursor(release, holdCursor)
+	if failure != nil && release.Err() != nil {
+		failure = fmt.Errorf("%w: the broker does not remove the subscription %s of %q, which keeps the raw log from being trimmed; compact again", log.ErrUnavailable, holdCursor, p.name)
+	}
+	return cmp.Or(err, failure)
+}
+
+// changeCursor makes or removes a subscription. While another process removes it, the
+// broker refuses the request or leaves it unanswered.
+func (p partition) changeCursor(ctx context.Context, method, resource, body string) error {
+	return retry(ctx, p.cfg.WriteTimeout, func() error {
+		attempt, cancel := context.WithTimeout(ctx, p.cfg.Timeout/4)
+		defer cancel()
+		err := p.admin.do(attempt, method, p.name, "subscription/"+resource, []byte(body), nil)
+		if statusOf(err) == http.StatusPreconditionFailed {
+			return fmt.Errorf("%w: %w", log.ErrUnavailable, err)
+		}
+		return err
+	})
+}
+
+func (p partition) dropCursor(ctx context.Context, name string) error {
+	if err := p.changeCursor(ctx, http.MethodDelete, name+"?force=true", ""); !errors.Is(err, log.ErrNotFound) {
+		return err
 	}
 	return nil
 }
 
-// startCompactor reports whether it started a run. It starts none while a read for
-// the last is under way, since the broker would then drop what that one compacted.
-func (l *Log) startCompactor(ctx context.Context, partition string) (bool, error) {
-	for deadline := time.Now().Add(l.cfg.Timeout); ; {
-		var progress compactorProgress
-		if err := l.getPatiently(ctx, partition, "internalStats", &progress); err != nil {
-			return false, err
-		}
-		if cursor := progress.Cursors.Compaction; cursor == nil || !cursor.SubscriptionHavePendingRead {
-			break
-		}
-		if err := waitOut(ctx, 20*time.Millisecond); err != nil || time.Now().After(deadline) {
-			return false, err
-		}
-	}
-	err := keepTrying(ctx, l.cfg.WriteTimeout, func() error {
-		return l.admin.do(ctx, http.MethodPut, partition, "compaction", nil, nil)
-	})
-	if statusOf(err) == http.StatusConflict {
-		return false, nil
-	}
-	return err == nil, err
-}
-
-// runCompactor starts a run and waits for its end. It reports false if the run
-// that ended was an earlier one, or was cut short by a move to another broker.
-func (l *Log) runCompactor(ctx context.Context, partition string) (bool, error) {
-	ours, err := l.startCompactor(ctx, partition)
-	if err != nil {
+// compact also reports whether it has met a damaged compacted view.
+func (p partition) compact(ctx context.Context, want *fold) (damaged bool, err error) {
+	// The fold comes first, since the run replaces the compacted view that it may need.
+	if err := want.extend(ctx, wire.Latest); err != nil || want.end == (log.Offset{}) {
 		return false, err
 	}
-	for pause := 10 * time.Millisecond; ; pause = min(pause*3/2, time.Second) {
-		if err := waitOut(ctx, pause); err != nil {
-			return false, err
+	for range maxAttempts {
+		s, err := p.runCompactor(ctx, wire.IDBefore(want.end))
+		if err == nil {
+			err = want.extend(ctx, s.horizon())
 		}
-		var run struct{ Status, LastError string }
-		if err := l.getPatiently(ctx, partition, "compaction", &run); err != nil {
-			return false, err
+		if err != nil {
+			return damaged, err
 		}
-		switch run.Status {
-		case "RUNNING":
-		case "SUCCESS", "NOT_RUN":
-			return ours && run.Status == "SUCCESS", nil
-		case "ERROR":
-			if !ours {
-				return false, nil
-			}
-			return false, fmt.Errorf("%w: the broker's compactor failed on %q; see the broker's log, and try again (%.200q)",
-				log.ErrUnavailable, partition, l.credentials.redact(run.LastError))
-		default:
-			return false, errors.New(l.admin.peer() + " reports no state of the compactor; check the admin URL")
+		end := want.usableEnd()
+		sum, differing, err := want.compare(ctx, end)
+		if err != nil {
+			return damaged, err
+		}
+		switch after, err := p.storageWithRetry(ctx); {
+		case err != nil:
+			return damaged, err
+		case after.CompactedLedger.LedgerID != s.CompactedLedger.LedgerID: // someone else's run
+			continue
+		case differing == 0 && s.isCompacted():
+			v := verification{ledger: s.CompactedLedger.LedgerID, end: end, sum: sum, rawBytes: s.TotalSize, partly: want.unverified}
+			p.distrusted.Delete(v)
+			return damaged, p.change(ctx, http.MethodPut, p.name, "properties", fmt.Sprintf(`{%q:%q}`, verifiedProperty, v))
+		}
+
+		damaged = true
+		start, err := p.rawStart(ctx)
+		if err != nil {
+			return damaged, err
+		}
+		if want.hasRowBefore(start) {
+			return damaged, fmt.Errorf("%w: the compacted view of %q differs from the log in %d keys, and cannot be made again since the raw log is trimmed; "+
+				"the subscription %s now keeps what remains of that; export the table, import it again, and compact", log.ErrCorrupt, p.name, differing, holdCursor)
+		}
+		if err := p.dropCursor(ctx, compactorCursor); err != nil {
+			return damaged, err
 		}
 	}
-}
-
-func (l *Log) getPatiently(ctx context.Context, partition, resource string, out any) error {
-	return keepTrying(ctx, l.cfg.Timeout, func() error { return l.admin.getJSON(ctx, partition, resource, out) })
-}
-
-// compactorProgress is a part of a partition's internalStats. Its places are
-// written LEDGER:ENTRY.
-type compactorProgress struct {
-	LastConfirmedEntry string
-	Cursors            struct {
-		Compaction *struct {
-			MarkDeletePosition          string
-			SubscriptionHavePendingRead bool
-		} `json:"__compaction"`
-	}
-}
-
-func (p compactorProgress) covers(place string) bool {
-	if p.Cursors.Compaction == nil {
-		return false
-	}
-	var ledger, entry, wantLedger, wantEntry int64
-	_, err := fmt.Sscanf(p.Cursors.Compaction.MarkDeletePosition+" "+place, "%d:%d %d:%d", &ledger, &entry, &wantLedger, &wantEntry)
-	return err == nil && (ledger > wantLedger || ledger == wantLedger && entry >= wantEntry)
+	return damaged, fmt.Errorf("%w: the broker's compactor has not given a right compacted view of %q in %d runs; see the broker's log, and try again", log.ErrUnavailable, p.name, maxAttempts)
 }

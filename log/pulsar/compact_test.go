@@ -24,7 +24,7 @@ func TestNoRunStartsWhileTheLastStillReads(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer l.Close()
-	if started, err := l.startCompactor(t.Context(), l.topic.String()); !started || err != nil {
+	if started, err := (partition{l, l.topic.String()}).startCompactor(t.Context()); !started || err != nil {
 		t.Errorf("startCompactor = %v, %v", started, err)
 	}
 }

@@ -9,24 +9,25 @@ import (
 	"github.com/apache/pulsar-client-go/pulsar"
 
 	"github.com/tabled/tabled/log"
+	"github.com/tabled/tabled/log/pulsar/internal/wire"
 )
 
 // errRejected ends the delivery of a write whose caller has the check's error.
 var errRejected = fmt.Errorf("%w: the check failed", log.ErrRefused)
 
 // pass returns nil if w's check passes at the end of the partition, which the
-// lane holds exclusively.
-func (l *Log) pass(ctx context.Context, lane *lane, w *write) error {
-	p := lane.producer
+// writer holds exclusively.
+func (l *Log) pass(ctx context.Context, writer *partitionWriter, w *write) error {
+	p := writer.producer
 	if p.end == (log.Offset{}) {
 		if err := l.sendBarrier(p); err != nil {
-			lane.retire()
-			return l.explainAction(ctx, err, "write to")
+			writer.retire()
+			return l.explainWrite(ctx, err)
 		}
-		lane.turns.began = time.Now()
+		writer.turns.began = time.Now()
 	}
 	select {
-	case w.checks <- log.Start(lane.logID).With(w.partition, p.end, ""):
+	case w.checks <- log.Start(writer.logID).With(w.partition, p.end, ""):
 	case <-ctx.Done():
 		return ctx.Err()
 	}
@@ -77,6 +78,6 @@ func (l *Log) runCheck(ctx context.Context, check log.Check, before log.Position
 // intruded reports whether an entry is known to lie between the end that was
 // checked and the offset that was then written.
 func intruded(checked, written log.Offset) bool {
-	before, at := entryAt(checked), entryAt(written)
-	return at != before.following() && (at.ledger == before.ledger || at.entry > 0)
+	before, at := wire.IDBefore(checked), wire.IDBefore(written.Next())
+	return at != before.Next() && (at.Ledger == before.Ledger || at.Entry > 0)
 }

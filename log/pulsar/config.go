@@ -16,9 +16,12 @@ import (
 	"github.com/apache/pulsar-client-go/pulsar"
 )
 
-// Config names a topic and says how to reach it. Only URL and Topic are
-// required.
+// Config names a topic and says how to reach it. Only Topic, and either URL
+// or Client, are required.
 type Config struct {
+	// Client, unless nil, shares its connections with the log. It has its own
+	// URL, AdminURL, TLS, Token, OAuth2 and Timeout, so leave those unset.
+	Client *Client
 	// URL is pulsar://host:port, or pulsar+ssl://host:port for TLS. More
 	// brokers may follow, after commas.
 	URL string
@@ -62,12 +65,14 @@ type Config struct {
 	// receipt. It also bounds [Create]. Zero means 30 seconds.
 	WriteTimeout time.Duration
 
-	// CompactionThreshold is how many uncompacted bytes in a partition make
-	// the broker compact it. [Create] sets it. Zero means 64 MiB.
+	// CompactionThreshold is how many uncompacted bytes in a partition make the broker
+	// compact it by itself, with no verification. [Create] sets it. Zero means never,
+	// or 64 MiB with RetentionBytes.
 	CompactionThreshold int64
-	// RetentionBytes is how much compacted history a partition keeps, rounded
-	// up to whole MiB. A view that falls further behind rebuilds. [Create]
-	// sets it. Zero means 64 MiB.
+	// RetentionBytes is how much of its raw log a partition keeps once that is
+	// compacted, rounded up to whole MiB. [Create] sets it. Zero means all of it.
+	// Otherwise a row that Pulsar's compactor drops is lost for good once the raw log
+	// is trimmed, and a view that falls further behind rebuilds.
 	RetentionBytes int64
 }
 
@@ -110,6 +115,13 @@ const (
 // complete checks c, apart from its topic, and fills in the defaults. Its errors
 // quote no URL, since a mistaken one may hold a password.
 func (c Config) complete() (Config, error) {
+	if c.Client != nil {
+		if c.URL != "" || c.AdminURL != "" || c.TLS != nil || c.Token != nil || c.OAuth2 != nil || c.Timeout != 0 {
+			return c, errors.New("a Pulsar Config with a Client cannot set URL, AdminURL, TLS, Token, OAuth2 or Timeout; give those to NewClient")
+		}
+		shared := &c.Client.cluster.cfg
+		c.URL, c.AdminURL, c.TLS, c.Token, c.OAuth2, c.Timeout = shared.URL, shared.AdminURL, shared.TLS, shared.Token, shared.OAuth2, shared.Timeout
+	}
 	scheme, addresses, err := parseServiceURL(c.URL)
 	if err != nil {
 		return c, err
@@ -133,8 +145,9 @@ func (c Config) complete() (Config, error) {
 	}
 	c.Timeout = cmp.Or(c.Timeout, 5*time.Second)
 	c.WriteTimeout = cmp.Or(c.WriteTimeout, 30*time.Second)
-	c.CompactionThreshold = cmp.Or(c.CompactionThreshold, 64*mib)
-	c.RetentionBytes = cmp.Or(c.RetentionBytes, 64*mib)
+	if c.Client != nil {
+		return c, nil
+	}
 	return c.completeSecurity()
 }
 

@@ -2,17 +2,20 @@ package pulsar
 
 import (
 	"context"
+	"slices"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tabled/tabled/log"
+	"github.com/tabled/tabled/log/pulsar/internal/wire"
 )
 
 const (
-	// probeLife is how long End keeps a subscription that nobody uses.
+	// probeLife is how long End keeps its subscriptions after its last call.
 	probeLife = 5 * time.Second
-	// maxProbing partitions are asked for their end at once.
+	// maxProbing partitions are asked at once.
 	maxProbing = 32
 )
 
@@ -27,87 +30,106 @@ func (l *Log) End(ctx context.Context) (log.Position, error) {
 	defer done()
 	top, err := l.describe(ctx)
 	if err != nil {
-		return log.Position{}, l.explain(ctx, err)
+		return log.Position{}, err
 	}
 	ends := make([]log.Offset, len(top.topics))
-	group, asking := errgroup.WithContext(ctx)
-	group.SetLimit(maxProbing)
-	for partition, topic := range top.topics {
-		group.Go(func() error {
-			return l.persist(asking, func(again bool) (bool, error) {
-				if again {
-					if _, err := l.describe(asking); err != nil {
-						return false, err
-					}
-				}
-				var err error
-				ends[partition], err = l.rawEnd(asking, topic)
-				return false, err
-			})
+	err = l.eachPartition(ctx, top, maxProbing, func(ctx context.Context, n int, p partition) error {
+		return l.retryRead(ctx, func(bool) (served bool, err error) {
+			ends[n], err = l.probes.end(ctx, p)
+			return false, err
 		})
+	})
+	if err != nil {
+		return log.Position{}, err
 	}
-	if err := group.Wait(); err != nil {
-		return log.Position{}, l.explain(ctx, err)
+	position := log.Start(top.id)
+	for n, end := range ends {
+		position = position.With(n, end, "")
 	}
-	position, forgotten := log.Start(top.id), false
-	for partition, end := range ends {
-		position, forgotten = position.With(partition, end, ""), forgotten || end == log.Offset{}
-	}
-	if forgotten {
+	if slices.Contains(ends, log.Offset{}) {
 		l.readers.wakeAll()
 	}
 	return position, nil
 }
 
-// rawEnd returns the offset after the last entry in a partition's raw log.
-func (l *Log) rawEnd(ctx context.Context, topic string) (log.Offset, error) {
+// eachPartition calls fn for up to limit partitions at once.
+func (l *Log) eachPartition(ctx context.Context, top topology, limit int, fn func(ctx context.Context, n int, p partition) error) error {
+	group, running := errgroup.WithContext(ctx)
+	group.SetLimit(limit)
+	for n, name := range top.topics {
+		group.Go(func() error { return fn(running, n, partition{l, name}) })
+	}
+	return l.explain(ctx, group.Wait())
+}
+
+// probeSet holds the subscriptions through which End asks. They are sent no entry.
+type probeSet struct {
+	mu    sync.Mutex
+	idle  map[string]*wire.Consumer
+	timer *time.Timer
+}
+
+func (s *probeSet) end(ctx context.Context, p partition) (log.Offset, error) {
 	for {
-		s, kept := l.readers.takeProbe(topic)
+		probe := s.swap(p.name, nil)
+		kept := probe != nil
 		if !kept {
 			var err error
-			if s, err = l.subscribe(ctx, source{topic: topic, start: noEntry, latest: true, window: 1}); err != nil {
+			if probe, err = p.subscribe(ctx, source{start: wire.Latest}); err != nil {
 				return log.Offset{}, err
 			}
 		}
-		end, err := s.last(ctx, noEntry)
+		status, err := probe.Status(ctx)
 		if err == nil {
-			l.readers.keepProbe(l.life, s)
-			return end, nil
+			probe = s.swap(p.name, probe)
 		}
-		if s.close(); !kept || ctx.Err() != nil {
-			return log.Offset{}, err
+		if probe != nil {
+			probe.Close()
+		}
+		if err == nil || !kept {
+			return status.End, err
 		}
 	}
 }
 
-// idleProbe is a subscription that End may use again.
-type idleProbe struct {
-	*subscription
-	// rescue reports whether it kept the subscription from being closed.
-	rescue func() bool
-}
-
-// keepProbe closes s after probeLife, or with life, unless it is taken first.
-func (r *readerSet) keepProbe(life context.Context, s *subscription) {
-	idle, cancel := context.WithTimeout(life, probeLife)
-	stop := context.AfterFunc(idle, s.close)
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.probes == nil {
-		r.probes = map[string][]idleProbe{}
+// swap keeps a partition's probe, which may be nil, and returns the one before.
+func (s *probeSet) swap(name string, probe *wire.Consumer) (old *wire.Consumer) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.idle == nil {
+		s.idle, s.timer = map[string]*wire.Consumer{}, time.AfterFunc(probeLife, s.close)
 	}
-	r.probes[s.topic] = append(r.probes[s.topic], idleProbe{s, func() bool { defer cancel(); return stop() }})
+	s.timer.Reset(probeLife)
+	old, s.idle[name] = s.idle[name], probe
+	return old
 }
 
-func (r *readerSet) takeProbe(topic string) (*subscription, bool) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for idle := r.probes[topic]; len(idle) > 0; {
-		probe := idle[len(idle)-1]
-		idle = idle[:len(idle)-1]
-		if r.probes[topic] = idle; probe.rescue() {
-			return probe.subscription, true
+func (s *probeSet) close() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, probe := range s.idle {
+		if s.timer.Stop(); probe != nil {
+			probe.Close()
 		}
 	}
-	return nil, false
+	clear(s.idle)
+}
+
+// readerSet holds a channel for each partition that is being read.
+type readerSet struct{ sync.Map }
+
+// listen returns a channel that wakeAll signals, until forget.
+func (r *readerSet) listen() (wake chan struct{}, forget func()) {
+	wake = make(chan struct{}, 1)
+	r.Store(wake, nil)
+	return wake, func() { r.Delete(wake) }
+}
+
+func (r *readerSet) wakeAll() {
+	for wake := range r.Range {
+		select {
+		case wake.(chan struct{}) <- struct{}{}:
+		default:
+		}
+	}
 }

@@ -12,43 +12,40 @@ import (
 	"strings"
 
 	"github.com/tabled/tabled/log"
+	"github.com/tabled/tabled/log/pulsar/internal/wire"
+	"github.com/tabled/tabled/log/pulsar/internal/wire/pb"
 )
 
-const codeTopicNotFound = 11
-
-// serverErrors are those of PulsarApi.proto that a retry does not cure. The
-// client passes them on only by name, inside a text.
-var serverErrors = map[uint64]string{
-	3:                 "AuthenticationError",
-	4:                 "AuthorizationError",
-	7:                 "ProducerBlockedQuotaExceededError",
-	8:                 "ProducerBlockedQuotaExceededException",
-	codeTopicNotFound: "TopicNotFound",
-	15:                "TopicTerminatedError",
-	17:                "InvalidTopicName",
-	18:                "IncompatibleSchema",
-	22:                "NotAllowedError",
+// translate turns an error of package wire into one of package log's, and leaves
+// any other as it is.
+func (c *credentials) translate(err error, action string) error {
+	if refusal, ok := errors.AsType[*wire.Refusal](err); ok {
+		return c.brokerError(refusal.Code, refusal.Reason, action)
+	}
+	if lost, ok := errors.AsType[*wire.ConnError](err); ok {
+		return transportError("the Pulsar broker at "+lost.Address, lost.Err)
+	}
+	return err
 }
 
-// brokerError translates a broker's refusal of action. name is from
-// serverErrors, or empty.
-func (c *credentials) brokerError(name, message, action string) error {
-	message = c.redact(message)
-	switch name {
-	case "AuthenticationError":
+// brokerError translates a broker's refusal of action.
+func (c *credentials) brokerError(code pb.Code, message, action string) error {
+	switch message = c.redact(message); code {
+	case pb.Code_AuthenticationError:
 		return c.errRejected("the Pulsar broker")
-	case "AuthorizationError":
+	case pb.Code_AuthorizationError:
 		return fmt.Errorf("%w: this role lacks the permission to %s; grant it consume to read, and produce to write (%.200q)", log.ErrDenied, action, message)
-	case "TopicNotFound":
+	case pb.Code_TopicNotFound:
 		return fmt.Errorf("%w: cannot %s; check the name, the tenant and the namespace, or create it", log.ErrNotFound, action)
-	case "ProducerBlockedQuotaExceededError", "ProducerBlockedQuotaExceededException":
+	case pb.Code_ProducerBlockedQuotaExceededError, pb.Code_ProducerBlockedQuotaExceededException:
 		return fmt.Errorf("%w: cannot %s while its backlog is over the quota; compact it, drop idle subscriptions, or raise the quota", log.ErrRefused, action)
-	case "TopicTerminatedError":
+	case pb.Code_TopicTerminatedError:
 		return fmt.Errorf("%w: cannot %s, since it was terminated; write to another topic", log.ErrRefused, action)
-	case "IncompatibleSchema":
+	case pb.Code_IncompatibleSchema:
 		return fmt.Errorf("%w: cannot %s under its schema policy (%.200q)", log.ErrRefused, action, message)
-	case "InvalidTopicName", "NotAllowedError":
+	case pb.Code_InvalidTopicName, pb.Code_NotAllowedError:
 		return fmt.Errorf("%w: Pulsar does not allow this client to %s (%.200q)", log.ErrRefused, action, message)
+	case pb.Code_UnknownError:
 	}
 	return fmt.Errorf("%w: cannot %s at present (%.400q)", log.ErrUnavailable, action, message)
 }
@@ -89,40 +86,36 @@ func isTranslated(err error) bool {
 // explain returns why a call was cut short, if it was, or else err as one of
 // package log's errors.
 func (l *Log) explain(ctx context.Context, err error) error {
-	return l.explainAction(ctx, err, "read")
-}
-
-func (l *Log) explainAction(ctx context.Context, err error, verb string) error {
-	if err == nil {
-		return nil
-	}
-	if ctx.Err() == nil && !isTranslated(err) {
-		err = l.diagnose(ctx, err.Error(), fmt.Sprintf("%s topic %q", verb, l.topic))
-	}
 	switch {
+	case err == nil:
+		return nil
 	case l.life.Err() != nil:
 		return l.errClosed()
 	case ctx.Err() != nil:
 		return ctx.Err()
 	}
-	return err
+	return l.credentials.translate(err, fmt.Sprintf("read topic %q", l.topic))
 }
 
-// diagnose translates the text of an error of the client's.
-func (l *Log) diagnose(ctx context.Context, text, action string) error {
-	for _, name := range serverErrors {
+// explainWrite is explain for an error of the client's, which has only a text.
+func (l *Log) explainWrite(ctx context.Context, err error) error {
+	if err == nil || ctx.Err() != nil || isTranslated(err) {
+		return l.explain(ctx, err)
+	}
+	text, action := err.Error(), fmt.Sprintf("write to topic %q", l.topic)
+	for name, code := range pb.Code_value {
 		if _, message, found := strings.Cut(text, name); found && (message == "" || message[0] == ':') && !strings.Contains(l.topic.String(), name+":") {
-			return l.credentials.brokerError(name, text, action)
+			return l.credentials.brokerError(pb.Code(code), text, action)
 		}
 	}
 	// The client does not tell why a connection failed, so make one and see.
 	if strings.Contains(text, "connection error") {
-		conn, err := l.control.connect(ctx)
+		conn, err := l.brokers.Dial(ctx, l.brokers.addresses[l.brokers.preferred.Load()], "")
 		if err != nil {
-			return err
+			return l.explain(ctx, err)
 		}
-		conn.close()
+		conn.Close()
 		text += "; is each broker reachable, and its certificate valid, at the address that it advertises?"
 	}
-	return l.credentials.brokerError("", text, action)
+	return l.credentials.brokerError(pb.Code_UnknownError, text, action)
 }

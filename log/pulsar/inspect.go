@@ -55,11 +55,11 @@ func (l *Log) openTransactions(ctx context.Context) ([]int64, error) {
 	}
 	open := make([]int64, len(top.topics))
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(maxIdleConns)
+	group.SetLimit(maxAdminCalls)
 	for partition, topic := range top.topics {
 		group.Go(func() error {
 			var stats struct{ OngoingTxnCount int64 }
-			err := l.getPatiently(ctx, topic, "stats", &stats)
+			err := l.getWithRetry(ctx, topic, "stats", &stats)
 			open[partition] = stats.OngoingTxnCount
 			return err
 		})

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/apache/pulsar-client-go/pulsar"
@@ -34,22 +35,24 @@ var (
 	errNoReceipt    = errors.New("no receipt came in time; the broker is stalled, or the write is past a maxMessageSize of the topic's own")
 )
 
-// openProducer connects to the lane's partition, under its schema, for entries
+// openProducer connects to the writer's partition, under its schema, for entries
 // of at least the given number of messages.
-func (l *Log) openProducer(lane *lane, messages int, exclusive bool) (*producer, error) {
+func (l *Log) openProducer(writer *partitionWriter, messages int, exclusive bool) (*producer, error) {
 	const never = 100 * 365 * 24 * time.Hour
 	// The client allocates its queues in full, so they start small.
-	p := &producer{patience: l.clientPatience(), capacity: max(2*messages, 1024), exclusive: exclusive}
+	p := &producer{patience: l.clientTimeout(), capacity: max(2*messages, 1024), exclusive: exclusive}
 	mode := pulsar.ProducerAccessModeShared
 	if exclusive {
 		mode = pulsar.ProducerAccessModeExclusive
 	}
 	p.usable, p.spoil = context.WithCancelCause(l.life)
+	var created atomic.Bool
+	defer created.Store(true)
 	var err error
 	p.client, err = l.createProducer(pulsar.ProducerOptions{
-		Topic:              lane.topic,
-		Name:               l.lanes.producerName,
-		Schema:             lane.schema.forProducer(),
+		Topic:              writer.topic,
+		Name:               l.writers.producerName,
+		Schema:             writer.schema.forProducer(),
 		ProducerAccessMode: mode,
 		CompressionType:    codecs[l.cfg.Compression],
 		MessageRouter:      func(*pulsar.ProducerMessage, pulsar.TopicMetadata) int { return 0 },
@@ -65,9 +68,12 @@ func (l *Log) openProducer(lane *lane, messages int, exclusive bool) (*producer,
 		SendTimeout:                     -1,
 		PartitionsAutoDiscoveryInterval: never,
 		MaxReconnectToBroker:            new(uint),
-		// The client calls this on a disconnect, and tells of one in no other way.
+		// The client wants a policy for reconnecting once it is disconnected. That only
+		// spares a send its timeout: nothing else depends on when, or whether, it asks.
 		BackOffPolicyFunc: func() backoff.Policy {
-			p.spoil(errProducerLost)
+			if created.Load() {
+				p.spoil(errProducerLost)
+			}
 			return backoff.NewDefaultBackoff()
 		},
 	})
@@ -82,7 +88,7 @@ func (p *producer) spoiled() bool { return p.usable.Err() != nil }
 
 func (p *producer) close() {
 	p.spoil(log.ErrClosed)
-	within(p.patience, p.client.Close)
+	callWithTimeout(p.patience, p.client.Close)
 }
 
 // stagedEntry is a batch that the client holds and has not sent.

@@ -4,15 +4,16 @@
 //	lg, err := pulsar.Open(ctx, pulsar.Config{URL: "pulsar://localhost:6650", Topic: "users"})
 //	users, err := table.Open(ctx, lg, table.JSON[User](), table.Options{Dir: dir})
 //
-// Reads start from the compacted view, tail the raw log, and leave no
+// Reads trust the raw log. They take from the compacted view only what the raw log
+// no longer has, unless [Log.Compact] has verified it, and they leave no
 // subscription behind. A write is one entry, and is never sent twice. What
 // Pulsar's compactor would destroy, or its typed readers could not decode, is
-// refused with [log.ErrRefused]. Nothing but [Create] makes a topic.
+// refused with [log.ErrRefused]. Nothing but [Create] makes a topic. Many logs
+// can share one [Client].
 package pulsar
 
 import (
 	"context"
-	"crypto/rand"
 	"crypto/sha256"
 	"fmt"
 	"sync"
@@ -20,7 +21,6 @@ import (
 	"unicode/utf16"
 
 	"github.com/apache/pulsar-client-go/pulsar"
-	clientlog "github.com/apache/pulsar-client-go/pulsar/log"
 
 	"github.com/tabled/tabled/log"
 )
@@ -33,7 +33,8 @@ import (
 type Log struct {
 	*cluster
 	topic  topicName
-	client pulsar.Client
+	owner  *Client
+	client pulsar.Client // the owner's
 
 	life    context.Context // ends at Close
 	end     context.CancelFunc
@@ -43,46 +44,50 @@ type Log struct {
 
 	limits atomic.Pointer[log.Info] // the last Info, or nil
 
+	policies   atomic.Pointer[policies] // the last that were read, or nil
+	distrusted sync.Map                 // the checksums of verifications that a load has found untrue
+
+	compacting chan struct{} // holds one at a time, so that none releases the hold of another
+
+	probes   probeSet
 	readers  readerSet
-	lanes    laneSet
+	writers  writerSet
 	versions versionNames
 }
 
 var (
 	_ log.Log          = (*Log)(nil)
 	_ log.Compactor    = (*Log)(nil)
+	_ log.Sampler      = (*Log)(nil)
+	_ log.Maintainer   = (*Log)(nil)
+	_ log.Keeper       = (*Log)(nil)
 	_ log.SchemaSource = (*Log)(nil)
 )
 
 // Open connects to an existing topic. It returns [log.ErrNotFound] if there is
 // none, [log.ErrDenied] if a certificate, the credentials or a permission
 // fails, and [log.ErrUnavailable] if no broker answers. ctx bounds only the call.
-//
-// It refuses to run in a program whose build has selected a version of
-// pulsar-client-go other than v0.20.0 or v0.21.0, and says how to pin one.
 func Open(ctx context.Context, cfg Config) (*Log, error) {
-	if err := checkLinkedClient(); err != nil {
-		return nil, err
-	}
-	c, err := newCluster(cfg)
+	complete, err := cfg.complete()
 	if err != nil {
 		return nil, err
 	}
-	l := &Log{cluster: c}
-	if l.topic, err = parseTopic(c.cfg.Topic, c.cfg.Namespace); err != nil {
+	topic, err := parseTopic(complete.Topic, complete.Namespace)
+	if err != nil {
 		return nil, err
 	}
-	l.lanes.producerName = "tabled-" + rand.Text()
-	l.life, l.end = context.WithCancel(context.Background())
-	if !cfg.Lazy {
-		_, err = l.Info(ctx)
+	client := cfg.Client
+	if client == nil {
+		if client, err = NewClient(cfg); err != nil {
+			return nil, err
+		}
 	}
-	if err == nil {
-		l.client, err = l.newClient(clientlog.DefaultNopLogger())
+	l, err := client.newLog(complete, topic)
+	if err != nil || cfg.Lazy {
+		return l, err
 	}
-	if err != nil {
-		l.end()
-		c.close()
+	if _, err := l.Info(ctx); err != nil {
+		_ = l.Close() // it cannot fail
 		return nil, err
 	}
 	return l, nil
@@ -103,20 +108,27 @@ func (l *Log) Route(key string, partitions int) int {
 	return int(hash&(1<<31-1)) % max(partitions, 1)
 }
 
-// Close ends the calls in progress and closes the connections. While a broker
-// is silent, that can take a few times [Config.Timeout].
+// Close ends the calls in progress, and closes the connections unless they are a shared
+// [Client]'s. While a broker is silent, that can take a few times [Config.Timeout].
 func (l *Log) Close() error {
+	if l.cfg.Client == nil {
+		return l.owner.Close()
+	}
+	l.stop()
+	l.owner.forget(l)
+	return nil
+}
+
+// stop ends all that the log has on its client's connections.
+func (l *Log) stop() {
 	l.closing.Do(func() {
 		l.gate.Lock()
 		l.end()
 		l.gate.Unlock()
 		l.calls.Wait()
-		l.readers.close(l.cfg.Timeout, l.clientPatience())
-		l.lanes.close()
-		within(l.clientPatience(), l.client.Close)
-		l.close()
+		l.probes.close()
+		l.writers.close()
 	})
-	return nil
 }
 
 // enter registers a call, which Close ends and then waits for. done must be

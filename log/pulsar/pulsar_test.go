@@ -16,6 +16,8 @@ import (
 	"time"
 
 	"github.com/tabled/tabled/log"
+	"github.com/tabled/tabled/log/pulsar/internal/wire"
+	"github.com/tabled/tabled/log/pulsar/internal/wire/pb"
 )
 
 func TestRouteFollowsJavasHashCode(t *testing.T) {
@@ -115,7 +117,7 @@ func TestRecordsThatPulsarWouldNotKeep(t *testing.T) {
 }
 
 // serveControl returns the URL of a server that hands each connection to serve.
-func serveControl(t *testing.T, serve func(*controlConn)) string {
+func serveControl(t *testing.T, serve func(net.Conn)) string {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
@@ -128,7 +130,7 @@ func serveControl(t *testing.T, serve func(*controlConn)) string {
 			if err != nil {
 				return
 			}
-			serving.Go(func() { serve(&controlConn{socket: socket}); _ = socket.Close() })
+			serving.Go(func() { serve(socket); _ = socket.Close() })
 		}
 	})
 	return "pulsar://" + listener.Addr().String()
@@ -136,14 +138,14 @@ func serveControl(t *testing.T, serve func(*controlConn)) string {
 
 func TestABrokerThatCannotLookWithoutCreating(t *testing.T) {
 	var lookups atomic.Int64
-	cfg := Config{Topic: "usres", URL: serveControl(t, func(c *controlConn) {
-		for request, _, err := c.receive(); err == nil; request, _, err = c.receive() {
-			switch request.number(1) {
-			case cmdConnect:
-				_ = c.send(cmdConnect+1, nil)
-			case cmdPartitions:
+	cfg := Config{Topic: "usres", URL: serveControl(t, func(c net.Conn) {
+		for request, err := wire.ReadFrame(c); err == nil; request, err = wire.ReadFrame(c) {
+			if request.GetConnect() != nil {
+				_ = wire.WriteFrame(c, &pb.Command{Body: &pb.Command_Connected{Connected: &pb.Connected{}}})
+			} else if asked := request.GetPartitionsRequest(); asked != nil {
 				lookups.Add(1)
-				_, _ = c.send(cmdPing, nil), c.send(cmdPartitions+1, nil)
+				_ = wire.WriteFrame(c, &pb.Command{Body: &pb.Command_Ping{Ping: &pb.Empty{}}})
+				_ = wire.WriteFrame(c, &pb.Command{Body: &pb.Command_Partitions{Partitions: &pb.Partitions{Request: asked.Request}}})
 			}
 		}
 	})}
@@ -168,7 +170,7 @@ func TestABrokerThatCannotLookWithoutCreating(t *testing.T) {
 
 func TestLazyOpen(t *testing.T) {
 	var connections atomic.Int64
-	cfg := Config{Topic: "users", Lazy: true, Timeout: 100 * time.Millisecond, URL: serveControl(t, func(*controlConn) { connections.Add(1) })}
+	cfg := Config{Topic: "users", Lazy: true, Timeout: 100 * time.Millisecond, URL: serveControl(t, func(net.Conn) { connections.Add(1) })}
 	ctx := t.Context()
 	l, err := Open(ctx, cfg)
 	if err != nil || connections.Load() != 0 {
@@ -191,17 +193,19 @@ func TestLazyOpen(t *testing.T) {
 }
 
 func TestServersThatAreNoUse(t *testing.T) {
-	answering := func(answer func(*controlConn)) Config {
-		return Config{Topic: "users", Token: fixedToken, Timeout: 300 * time.Millisecond, URL: serveControl(t, func(c *controlConn) {
+	answering := func(answer func(net.Conn)) Config {
+		return Config{Topic: "users", Token: fixedToken, Timeout: 300 * time.Millisecond, URL: serveControl(t, func(c net.Conn) {
 			answer(c)
-			_, _ = io.Copy(io.Discard, c.socket)
+			_, _ = io.Copy(io.Discard, c)
 		})}
 	}
-	silent := answering(func(*controlConn) {})
+	silent := answering(func(net.Conn) {})
 	for want, cfg := range map[string]Config{
-		"in time":     silent,
-		"protocol":    answering(func(c *controlConn) { _, _ = io.WriteString(c.socket, "HTTP/1.1 400 Bad Request\r\n\r\n") }),
-		"not [token]": answering(func(c *controlConn) { _ = c.send(cmdError, protoWriter{}.text(3, "not hunter2")) }),
+		"in time":  silent,
+		"protocol": answering(func(c net.Conn) { _, _ = io.WriteString(c, "HTTP/1.1 400 Bad Request\r\n\r\n") }),
+		"not [token]": answering(func(c net.Conn) {
+			_ = wire.WriteFrame(c, &pb.Command{Body: &pb.Command_Failure{Failure: &pb.Failure{Reason: []byte("not hunter2")}}})
+		}),
 	} {
 		_, err := Open(t.Context(), cfg)
 		if !errors.Is(err, log.ErrUnavailable) || errors.Is(err, context.DeadlineExceeded) || strings.Contains(err.Error(), "hunter2") {

@@ -9,7 +9,6 @@ import (
 
 	"github.com/apache/pulsar-client-go/pulsar"
 
-	"github.com/tabled/tabled/internal/cure"
 	"github.com/tabled/tabled/log"
 )
 
@@ -68,7 +67,7 @@ func (s topicSchema) check(messages []pulsar.ProducerMessage, trusted bool) erro
 			}
 		case !trusted:
 			return fmt.Errorf("%w: values cannot be checked against the topic's %v schema, and one that does not fit stops its typed readers; "+
-				"if yours are encoded as it demands, %w", log.ErrRefused, s.kind, cure.ErrTrustEncoding)
+				"if yours are encoded as it demands, vouch for them with Config.TrustEncoding, or the parameter trust-encoding=on in --log", log.ErrRefused, s.kind)
 		}
 	}
 	return nil

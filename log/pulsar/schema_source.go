@@ -11,6 +11,7 @@ import (
 	"sync"
 
 	"github.com/tabled/tabled/log"
+	"github.com/tabled/tabled/log/pulsar/internal/wire"
 )
 
 // Schema returns a version of the topic's schema, as [log.SchemaSource]
@@ -46,15 +47,25 @@ func (noSchemaError) Unwrap() error { return log.ErrNotFound }
 
 // fetchSchema returns the zero schema if the topic has no such version.
 func (l *Log) fetchSchema(ctx context.Context, number uint64) (s topicSchema, err error) {
-	err = keepTrying(ctx, l.cfg.Timeout, func() error {
-		return l.control.with(ctx, func(conn *controlConn) error {
-			s, err = conn.schema(l.topic, binary.BigEndian.AppendUint64(nil, number))
-			return err
-		})
-	})
+	s, err = l.askSchema(ctx, binary.BigEndian.AppendUint64(nil, number))
 	if err == nil {
 		l.versions.note(number, s)
 	}
+	return s, err
+}
+
+// askSchema returns a version of the topic's schema, or for nil the latest.
+func (l *Log) askSchema(ctx context.Context, version []byte) (s topicSchema, err error) {
+	err = l.ask(ctx, fmt.Sprintf("read the schema of topic %q", l.topic), func(conn *wire.Conn) error {
+		reply, err := conn.Schema(ctx, l.topic.String(), version)
+		if body := reply.GetSchema(); body != nil {
+			s = topicSchema{version: string(reply.Version), kind: schemaKind(body.Kind), name: string(body.Name), definition: string(body.Definition), properties: map[string]string{}}
+			for _, p := range body.Properties {
+				s.properties[string(p.Name)] = string(p.Value)
+			}
+		}
+		return err
+	})
 	return s, err
 }
 
@@ -114,27 +125,4 @@ func (v *versionNames) name(version []byte) string {
 		return fmt.Sprintf("%d.%d", number, n)
 	}
 	return strconv.FormatUint(number, 10)
-}
-
-// versionCache spares one subscription a lock and an allocation for each entry.
-type versionCache struct {
-	names *versionNames
-	known map[string]string
-}
-
-// maxCachedVersions is ample, and bounds what a faulty producer can cost.
-const maxCachedVersions = 1024
-
-func (c *versionCache) name(version []byte) string {
-	name, ok := c.known[string(version)]
-	if ok || len(version) == 0 {
-		return name
-	}
-	if c.known == nil || len(c.known) == maxCachedVersions {
-		c.known = map[string]string{}
-	}
-	if name = c.names.name(version); len(version) == 8 {
-		c.known[string(version)] = name
-	}
-	return name
 }

@@ -26,16 +26,3 @@ func TestVersionIsRenamedOnlyWhenItsSchemaChanges(t *testing.T) {
 		}
 	}
 }
-
-func TestNamingAKnownVersionAllocatesNothing(t *testing.T) {
-	cache := versionCache{names: new(versionNames)}
-	a, b := versionBytes(1000), versionBytes(1001)
-	allocations := testing.AllocsPerRun(100, func() {
-		if cache.name(a) != "1000" || cache.name(nil) != "" || cache.name(b) != "1001" {
-			t.Error("a version has the wrong name")
-		}
-	})
-	if allocations != 0 {
-		t.Errorf("%v allocations for three entries", allocations)
-	}
-}

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tabled/tabled/internal/logio/backoff"
 	"github.com/tabled/tabled/log"
 )
 
@@ -15,9 +16,9 @@ import (
 // left. So processes that may be in each other's way take turns by the clock.
 const (
 	// A refused producer asks again after a random pause between these.
-	minKnock, maxKnock = 10 * time.Millisecond, 50 * time.Millisecond
+	minRetryPause, maxRetryPause = 10 * time.Millisecond, 50 * time.Millisecond
 	// After a turn the partition is left free until every waiter has asked.
-	standBack = maxKnock + 10*time.Millisecond
+	handoverPause = maxRetryPause + 10*time.Millisecond
 
 	// A turn ends with the first write that is stored after turnLength, and
 	// with any append after maxTurnLength.
@@ -36,7 +37,7 @@ const (
 	askWhoEvery = time.Second
 )
 
-// turns is what a lane knows of its share of the partition.
+// turns is what a writer knows of its share of the partition.
 type turns struct {
 	asked     time.Time // when the request began that got the producer
 	began     time.Time // when the producer was ready, with any barrier stored
@@ -60,37 +61,37 @@ func (t turns) keep(now time.Time, exclusive, stored bool) time.Duration {
 	return retryIdle + slack
 }
 
-// takeTurn gives the lane a producer that can take w, and waits for those of
+// takeTurn gives the writer a producer that can take w, and waits for those of
 // other processes until the deadline.
-func (l *Log) takeTurn(ctx context.Context, lane *lane, w *write, deadline time.Time) error {
-	pause, askedWho, who := time.Until(lane.turns.ended.Add(standBack)), time.Now(), ""
-	for ; ; pause = minKnock + rand.N(maxKnock-minKnock) {
+func (l *Log) takeTurn(ctx context.Context, writer *partitionWriter, w *write, deadline time.Time) error {
+	pause, askedWho, who := time.Until(writer.turns.ended.Add(handoverPause)), time.Now(), ""
+	for ; ; pause = minRetryPause + rand.N(maxRetryPause-minRetryPause) {
 		if pause > 0 {
-			if err := waitOut(ctx, pause); err != nil {
+			if err := backoff.Sleep(ctx, pause); err != nil {
 				return err
 			}
 		}
 		asked := time.Now()
 		// This has had its own patience, so an outage fails a write as soon as it does a read.
-		if err := l.prepare(ctx, lane, w); err != nil {
+		if err := l.prepare(ctx, writer, w); err != nil {
 			return finalError{err}
-		} else if lane.producer != nil {
+		} else if writer.producer != nil {
 			return nil
 		}
 		var err error
-		lane.producer, err = l.openProducer(lane, len(w.messages), w.conditional())
+		writer.producer, err = l.openProducer(writer, len(w.messages), w.conditional())
 		now, obstacle := time.Now(), obstacleIn(err)
 		if obstacle == "" {
-			lane.turns.asked, lane.turns.began = asked, now
+			writer.turns.asked, writer.turns.began = asked, now
 			w.obstacle.Store(nil)
-			return l.explainAction(ctx, err, "write to")
+			return l.explainWrite(ctx, err)
 		}
-		lane.turns.contended = now
+		writer.turns.contended = now
 		late := now.After(deadline)
 		if late || now.Sub(askedWho) > askWhoEvery {
-			askedWho, who = now, l.nameProducers(ctx, lane.topic)
+			askedWho, who = now, l.nameProducers(ctx, writer.topic)
 		}
-		obstacle = fmt.Sprintf("cannot write to topic %q while %s%s", lane.topic, obstacle, who)
+		obstacle = fmt.Sprintf("cannot write to topic %q while %s%s", writer.topic, obstacle, who)
 		if w.obstacle.Store(&obstacle); late {
 			return finalError{fmt.Errorf("%w: %s", log.ErrUnavailable, obstacle)}
 		}

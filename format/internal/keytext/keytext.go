@@ -7,57 +7,12 @@
 package keytext
 
 import (
-	"errors"
 	"strings"
 
 	"github.com/tidwall/gjson"
 
-	"github.com/tabled/tabled/internal/jsoncheck"
+	"github.com/tabled/tabled/internal/engine/keyshape"
 )
-
-// Join returns the text of the key that has these parts.
-func Join(parts ...string) string {
-	if len(parts) == 1 {
-		return parts[0]
-	}
-	return strings.TrimSuffix(Prefix(parts...), ",")
-}
-
-// Prefix returns the text that starts the longer tuples whose first parts are
-// these, and no others.
-func Prefix(parts ...string) string {
-	var text []byte
-	for _, part := range parts {
-		text = append(appendEscaped(text, part), ',')
-	}
-	return string(text)
-}
-
-// FromJSON returns the text of a key in JSON. An object's fields are the parts,
-// in their order; any other value is one part. A string gives its contents, and
-// the rest their JSON without spaces, so numbers keep their digits. A key whose
-// only part is null is no key, and gives nil.
-func FromJSON(key []byte) ([]byte, error) {
-	if !jsoncheck.Valid(key) {
-		return nil, errors.New("the key is not JSON")
-	}
-	return FromValue(gjson.ParseBytes(key)), nil
-}
-
-// FromValue is [FromJSON] for valid JSON that is already parsed.
-func FromValue(key gjson.Result) []byte {
-	parts := make([]gjson.Result, 0, 4)
-	if key.IsObject() {
-		key.ForEach(func(_, part gjson.Result) bool {
-			parts = append(parts, part)
-			return true
-		})
-	}
-	if len(parts) == 0 {
-		return FromParts(key)
-	}
-	return FromParts(parts...)
-}
 
 // FromParts returns the text of the key that has these JSON values as parts.
 func FromParts(parts ...gjson.Result) []byte {
@@ -73,15 +28,16 @@ func FromParts(parts ...gjson.Result) []byte {
 			text = append(text, ',')
 		}
 		if part.Type == gjson.Null {
-			text = append(text, "~null"...)
+			text = append(text, keyshape.Null...)
 		} else {
-			text = appendEscaped(text, Part(part))
+			text = keyshape.AppendEscaped(text, Part(part))
 		}
 	}
 	return text
 }
 
-// Part returns the text of one value, without escapes.
+// Part returns the text of one value, without escapes. A string gives its contents, and the
+// rest their JSON without spaces, so numbers keep their digits.
 func Part(v gjson.Result) string {
 	switch v.Type {
 	case gjson.String:
@@ -101,14 +57,4 @@ func Part(v gjson.Result) string {
 func hasLoneSurrogate(v gjson.Result) bool {
 	n := strings.Count(v.Str, "\ufffd")
 	return n > 0 && n > strings.Count(v.Raw, "\ufffd")+strings.Count(strings.ToLower(v.Raw), `\ufffd`)
-}
-
-func appendEscaped(dst []byte, part string) []byte {
-	for i := range len(part) {
-		if part[i] == ',' || part[i] == '~' {
-			dst = append(dst, '~')
-		}
-		dst = append(dst, part[i])
-	}
-	return dst
 }

@@ -22,40 +22,44 @@ const (
 	VariableScaleDecimal = "io.debezium.data.VariableScaleDecimal"
 )
 
+// JSON is the type of a string that holds a document.
+const JSON = "io.debezium.data.Json"
+
 // intType is a type that counts units of time.
 type intType struct {
 	render func(dst []byte, n int64, unit time.Duration) []byte
+	parse  func(text string, unit time.Duration) (int64, error)
 	unit   time.Duration
 }
 
 var intTypes = map[string]intType{
-	"io.debezium.time.Date":           {appendDate, day},
-	"io.debezium.time.Time":           {appendClock, time.Millisecond},
-	"io.debezium.time.MicroTime":      {appendClock, time.Microsecond},
-	"io.debezium.time.NanoTime":       {appendClock, time.Nanosecond},
-	"io.debezium.time.Timestamp":      {appendTimestamp, time.Millisecond},
-	"io.debezium.time.MicroTimestamp": {appendTimestamp, time.Microsecond},
-	"io.debezium.time.NanoTimestamp":  {appendTimestamp, time.Nanosecond},
-	"io.debezium.time.MicroDuration":  {appendDuration, time.Microsecond},
-	"io.debezium.time.NanoDuration":   {appendDuration, time.Nanosecond},
+	"io.debezium.time.Date":           {appendDate, parseDate, day},
+	"io.debezium.time.Time":           {appendClock, parseClock, time.Millisecond},
+	"io.debezium.time.MicroTime":      {appendClock, parseClock, time.Microsecond},
+	"io.debezium.time.NanoTime":       {appendClock, parseClock, time.Nanosecond},
+	"io.debezium.time.Timestamp":      {appendTimestamp, parseTimestamp, time.Millisecond},
+	"io.debezium.time.MicroTimestamp": {appendTimestamp, parseTimestamp, time.Microsecond},
+	"io.debezium.time.NanoTimestamp":  {appendTimestamp, parseTimestamp, time.Nanosecond},
+	"io.debezium.time.MicroDuration":  {appendDuration, parseClock, time.Microsecond},
+	"io.debezium.time.NanoDuration":   {appendDuration, parseClock, time.Nanosecond},
 
-	"org.apache.kafka.connect.data.Date":      {appendDate, day},
-	"org.apache.kafka.connect.data.Time":      {appendClock, time.Millisecond},
-	"org.apache.kafka.connect.data.Timestamp": {appendTimestamp, time.Millisecond},
+	"org.apache.kafka.connect.data.Date":      {appendDate, parseDate, day},
+	"org.apache.kafka.connect.data.Time":      {appendClock, parseClock, time.Millisecond},
+	"org.apache.kafka.connect.data.Timestamp": {appendTimestamp, parseTimestamp, time.Millisecond},
 
-	"date":                   {appendDate, day},
-	"time-millis":            {appendClock, time.Millisecond},
-	"time-micros":            {appendClock, time.Microsecond},
-	"timestamp-millis":       {appendInstant, time.Millisecond},
-	"timestamp-micros":       {appendInstant, time.Microsecond},
-	"timestamp-nanos":        {appendInstant, time.Nanosecond},
-	"local-timestamp-millis": {appendTimestamp, time.Millisecond},
-	"local-timestamp-micros": {appendTimestamp, time.Microsecond},
-	"local-timestamp-nanos":  {appendTimestamp, time.Nanosecond},
+	"date":                   {appendDate, parseDate, day},
+	"time-millis":            {appendClock, parseClock, time.Millisecond},
+	"time-micros":            {appendClock, parseClock, time.Microsecond},
+	"timestamp-millis":       {appendInstant, parseTimestamp, time.Millisecond},
+	"timestamp-micros":       {appendInstant, parseTimestamp, time.Microsecond},
+	"timestamp-nanos":        {appendInstant, parseTimestamp, time.Nanosecond},
+	"local-timestamp-millis": {appendTimestamp, parseTimestamp, time.Millisecond},
+	"local-timestamp-micros": {appendTimestamp, parseTimestamp, time.Microsecond},
+	"local-timestamp-nanos":  {appendTimestamp, parseTimestamp, time.Nanosecond},
 }
 
 var stringTypes = map[string]func(dst []byte, s string) ([]byte, bool){
-	"io.debezium.data.Json":         appendDocument,
+	JSON:                            appendDocument,
 	"io.debezium.time.Interval":     appendISOInterval,
 	"io.debezium.time.IsoDate":      appendZoneless,
 	"io.debezium.time.IsoTime":      appendZoneless,

@@ -19,6 +19,12 @@ public class GetPeer {
         });
     }
 
+    /** Gets some random keys, and returns a peerReport. */
+    public static String getRandom(ReadOnlyKeyValueStore<byte[], byte[]> table, int keys, int gets, long seed) throws Exception {
+        byte[][] chosen = randomKeys(keys, gets, seed, ""), values = new byte[gets][];
+        return report(getAll(table, chosen, values), chosen, values);
+    }
+
     /** The twin of randomKeys in reads.go. */
     private static byte[][] randomKeys(int keys, int n, long state, String suffix) {
         var chosen = new byte[n][];

@@ -18,6 +18,19 @@ public class GlobalTable {
 
     /** Builds it, with more settings as NAME=VALUE. */
     public GlobalTable(String brokers, String topic, String dir, Cache cache, String... more) {
+        this(brokers, dir, topology(topic, cache), more);
+    }
+
+    private static StreamsBuilder topology(String topic, Cache cache) {
+        var store = Materialized.<byte[], byte[], KeyValueStore<Bytes, byte[]>>as("table");
+        var builder = new StreamsBuilder();
+        builder.globalTable(topic, Consumed.with(Serdes.ByteArray(), Serdes.ByteArray()),
+            cache == Cache.ON ? store : store.withCachingDisabled());
+        return builder;
+    }
+
+    /** Builds it from a topology that has a global store named "table". */
+    public GlobalTable(String brokers, String dir, StreamsBuilder builder, String... more) {
         var settings = new Properties();
         settings.put("application.id", "bench");
         settings.put("bootstrap.servers", brokers);
@@ -29,10 +42,6 @@ public class GlobalTable {
             var parts = setting.split("=", 2);
             settings.put(parts[0], parts[1]);
         }
-        var store = Materialized.<byte[], byte[], KeyValueStore<Bytes, byte[]>>as("table");
-        var builder = new StreamsBuilder();
-        builder.globalTable(topic, Consumed.with(Serdes.ByteArray(), Serdes.ByteArray()),
-            cache == Cache.ON ? store : store.withCachingDisabled());
         streams = new KafkaStreams(builder.build(), settings);
     }
 

@@ -21,6 +21,7 @@ public class LivePeer {
             var words = line.split("\t");
             System.out.println(switch (words[0]) {
                 case "await" -> await(table, words[1].getBytes(StandardCharsets.UTF_8), words[2].getBytes(StandardCharsets.UTF_8));
+                case "get" -> GetPeer.getRandom(table, Integer.parseInt(words[1]), Integer.parseInt(words[2]), Long.parseLong(words[3]));
                 case "cpu" -> Long.toString(Peer.cpuNanos());
                 case "digest" -> GlobalTable.digest(table).report(0, 0);
                 default -> throw new IllegalArgumentException(line);

@@ -109,3 +109,10 @@ type verdict struct {
 
 // judge adds to the summary that ends the run.
 func (b *bench) judge(v verdict) { b.verdicts = append(b.verdicts, v) }
+
+func (b *bench) judgeAtMost(what, peer string, mine, theirs float64, unit string, limit float64) {
+	b.judge(verdict{
+		what: what, peer: peer, unit: unit, ours: mine, theirs: theirs,
+		result: fmt.Sprintf("%.2fx", mine/theirs), target: fmt.Sprintf("at most %gx", limit), met: mine/theirs <= limit,
+	})
+}

@@ -67,7 +67,7 @@ func TestTrialsAlternateAndGiveMedians(t *testing.T) {
 	}
 	b := &bench{plan: plan{runs: 3}, dir: t.TempDir(), out: &out}
 	medians, err := b.alternate(t.Context(), "title", taking("a", 9, 1, 2), taking("b", 7, 6, 30))
-	if err != nil || order != "abbaab" || medians["a"][wallFigure] != 2 || !strings.Contains(out.String(), "7.00 (3.50x)") {
+	if err != nil || order != "abbaab" || medians["a"][wallFigure] != 2 || !strings.Contains(out.String(), "7.00 (3.50x, 0.78 to 15.00)") {
 		t.Errorf("alternate = %v, %v in the order %s:\n%s", medians, err, order, &out)
 	}
 }

@@ -14,6 +14,7 @@ var chartRows = []struct{ contender, label string }{
 	{franzGo, "franz-go into a map (not durable)"},
 	{streamsEager, "Kafka Streams, tuned, no fetch wait"},
 	{streams, "Kafka Streams, tuned"},
+	{gokaView, "Goka"},
 	{goTableView, "Go TableView (not durable)"},
 	{javaTableView, "Java TableView (not durable)"},
 }
@@ -24,7 +25,7 @@ func (b *bench) writeChart() error {
 	}
 	var standard []coldStart
 	for _, c := range b.coldStarts {
-		if c.workload == "unique" || c.workload == "churn" {
+		if !c.cluster.distant && (c.workload == "unique" || c.workload == "churn") {
 			standard = append(standard, c)
 		}
 	}

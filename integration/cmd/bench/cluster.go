@@ -12,6 +12,8 @@ import (
 type cluster struct {
 	kafka  *broker.Kafka
 	pulsar *broker.Pulsar
+	// distant means that it is behind a slow network.
+	distant bool
 
 	title  string // its name and version
 	where  string // the value of tabled's --log

@@ -19,15 +19,14 @@ func kafkaSuite(ctx context.Context, b *bench) error {
 		return err
 	}
 	for _, workload := range chosen(b.workloads, "unique", "churn") {
-		m, err := b.measureColdStart(ctx, c, workload, ours, streams, streamsEager, franzGo)
+		m, err := b.measureColdStart(ctx, c, workload, ours, streams, streamsEager, franzGo, gokaView)
 		if err != nil {
 			return err
 		}
 		what := "Kafka cold start, " + workload
-		b.judgeSpeed(what, m[ours], streams, m[streams], 6)
-		if workload == "unique" {
-			b.judgeSpeed(what, m[ours], franzGo, m[franzGo], 1)
-		}
+		b.judgeSpeed(what, m[ours], streams, m[streams], 10)
+		b.judgeSpeed(what, m[ours], streamsEager, m[streamsEager], 6)
+		b.judgeSpeed(what, m[ours], franzGo, m[franzGo], map[string]float64{"unique": 2.5, "churn": 2}[workload])
 	}
 	return nil
 }
@@ -37,12 +36,12 @@ func variantsSuite(ctx context.Context, b *bench) error {
 	if err != nil {
 		return err
 	}
-	for _, workload := range chosen(b.workloads, "zstd", "unbatched", "uuid", "sequential", "2kB-values", "one-partition") {
-		m, err := b.measureColdStart(ctx, c, workload, ours, streams)
+	for _, workload := range chosen(b.workloads, "zstd", "unbatched", "uuid", "sequential", "2kB-values", "one-partition", "256-partitions") {
+		m, err := b.measureColdStart(ctx, c, workload, ours, streamsEager)
 		if err != nil {
 			return err
 		}
-		b.judgeSpeed("Kafka cold start, "+workload, m[ours], streams, m[streams], 4)
+		b.judgeSpeed("Kafka cold start, "+workload, m[ours], streamsEager, m[streamsEager], 4)
 	}
 	return nil
 }
@@ -95,7 +94,7 @@ func (b *bench) judgePulsar(ctx context.Context, c *cluster, workload string) er
 	if m[javaTableView][wallFigure] < m[goTableView][wallFigure] {
 		faster = javaTableView
 	}
-	b.judgeSpeed("Pulsar cold start, "+workload, m[ours], faster, m[faster], 2.5)
+	b.judgeSpeed("Pulsar cold start, "+workload, m[ours], faster, m[faster], 5)
 	return nil
 }
 

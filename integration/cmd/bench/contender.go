@@ -16,6 +16,7 @@ const (
 	streams       = "streams"
 	streamsEager  = "streams-eager"
 	franzGo       = "franz-go"
+	gokaView      = "goka"
 	javaTableView = "java-tableview"
 	goTableView   = "go-tableview"
 )
@@ -30,6 +31,7 @@ var contenders = map[string]contender{
 	// fetch that finds nothing: half a second, unless this is set.
 	streamsEager:  enterStreams("global.consumer.fetch.max.wait.ms=1"),
 	franzGo:       enterFranz,
+	gokaView:      enterGoka,
 	javaTableView: enterJavaTableView,
 	goTableView:   enterGoTableView,
 }

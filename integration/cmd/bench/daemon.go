@@ -71,7 +71,7 @@ func daemonSuite(ctx context.Context, b *bench) error {
 		our, their := medians[ours]["requests/s"], medians["net/http"]["requests/s"]
 		b.judge(verdict{
 			what: what, peer: "net/http over a map", unit: "requests/s", ours: our, theirs: their,
-			result: fmt.Sprintf("%.0f%% of the rate", 100*our/their), target: "70%", met: our >= 0.7*their,
+			result: fmt.Sprintf("%.0f%% of the rate", 100*our/their), target: "75%", met: our >= 0.75*their,
 		})
 	}
 	return nil

@@ -100,7 +100,7 @@ func produceBatched(ctx context.Context, client *kgo.Client, w workload) (conten
 			return contents, err
 		}
 		if r.last {
-			contents.add(r.key, r.value)
+			contents.add(r.rowKey, r.rowValue)
 		}
 		client.Produce(ctx, &kgo.Record{Key: r.key, Value: r.value}, outcome.Promise())
 	}

@@ -12,6 +12,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/tabled/tabled/table"
 )
 
@@ -20,18 +22,18 @@ import (
 type replica struct {
 	*liveChild
 	topic *liveTopic
+	state string
 }
 
 // liveSuite times how soon a backlog of updates becomes readable. The
 // backlog is one transaction, and the clock starts at its commit, which keeps
 // the producer's work out of it.
 func liveSuite(ctx context.Context, b *bench) error {
-	const peer = "Kafka Streams"
 	c, err := b.kafka(ctx)
 	if err != nil {
 		return err
 	}
-	classPath, err := compilePeer(ctx, c.kafka.ClassPath(), "GlobalTable", "LivePeer")
+	classPath, err := compilePeer(ctx, c.kafka.ClassPath(), "GlobalTable", "GetPeer", "LivePeer")
 	if err != nil {
 		return err
 	}
@@ -39,7 +41,7 @@ func liveSuite(ctx context.Context, b *bench) error {
 	updates := max(1, keys/4)
 	commands := map[string]func(args ...string) *exec.Cmd{
 		ours: func(args ...string) *exec.Cmd { return b.child(ctx, "live-replica", args...) },
-		peer: func(args ...string) *exec.Cmd {
+		streams: func(args ...string) *exec.Cmd {
 			// RocksDB unpacks its library into the temporary directory.
 			return classPath.Command(ctx, []string{"-Djava.io.tmpdir=" + args[2]}, "LivePeer", args...)
 		},
@@ -52,7 +54,7 @@ func liveSuite(ctx context.Context, b *bench) error {
 		}
 	}()
 	var trials []trial
-	for _, name := range []string{ours, peer} {
+	for _, name := range []string{ours, streams} {
 		r, err := startReplica(ctx, c, b.dir, keys, commands[name])
 		if err != nil {
 			return fmt.Errorf("%s: %w", name, err)
@@ -63,8 +65,15 @@ func liveSuite(ctx context.Context, b *bench) error {
 		}
 		trials = append(trials, trial{name, func(ctx context.Context, _ string) (figures, error) { return r.apply(ctx, updates) }})
 	}
+	if err := b.judgeDisk("after a load", replicas); err != nil {
+		return err
+	}
 	medians, err := b.alternate(ctx, fmt.Sprintf("Applying %d live updates to random keys of %d", updates, keys), trials...)
 	if err != nil {
+		return err
+	}
+	b.judgeRate("applying live changes", streams, medians[ours]["updates/s"], medians[streams]["updates/s"], "updates/s", 3)
+	if err := b.judgeGetsUnderWrites(ctx, replicas, b.runs*updates); err != nil {
 		return err
 	}
 	for name, r := range replicas {
@@ -76,12 +85,7 @@ func liveSuite(ctx context.Context, b *bench) error {
 			return fmt.Errorf("%s: the table is wrong: it has %v, and should have %v", name, got, want)
 		}
 	}
-	our, their := medians[ours]["updates/s"], medians[peer]["updates/s"]
-	b.judge(verdict{
-		what: "applying live changes", peer: peer, unit: "updates/s", ours: our, theirs: their,
-		result: fmt.Sprintf("%.1fx as fast", our/their), target: "2x", met: our >= 2*their,
-	})
-	return nil
+	return b.judgeDisk("after those updates", replicas)
 }
 
 // startReplica fills a topic, and runs command with the arguments BROKERS TOPIC DIR.
@@ -99,7 +103,7 @@ func startReplica(ctx context.Context, c *cluster, dir string, keys int, command
 		t.producer.Close()
 		return nil, err
 	}
-	return &replica{child, t}, nil
+	return &replica{child, t, state}, nil
 }
 
 // apply is one run. Its CPU time includes the compactions that outlast the clock.
@@ -117,14 +121,22 @@ func (r *replica) apply(ctx context.Context, updates int) (figures, error) {
 	if err := r.topic.commit(ctx); err != nil {
 		return nil, err
 	}
-	for _, record := range last {
-		if _, err := askChild[bool](r.liveChild, "await", string(record.Key), string(record.Value)); err != nil {
-			return nil, err
-		}
+	if err := r.await(last); err != nil {
+		return nil, err
 	}
 	wall := time.Since(start)
 	after, err := r.settle()
 	return figures{"updates/s": float64(updates) / wall.Seconds(), "CPU s": (after - before).Seconds()}, err
+}
+
+// await returns once the replica has the last record of each partition.
+func (r *replica) await(last map[int32]*kgo.Record) error {
+	for _, record := range last {
+		if _, err := askChild[bool](r.liveChild, "await", string(record.Key), string(record.Value)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // settle waits until the replica is idle, so that its background work falls in
@@ -149,6 +161,14 @@ func runReplica(ctx context.Context, args []string) error {
 			switch words := strings.Split(requests.Text(), "\t"); words[0] {
 			case "await":
 				err = cmp.Or(awaitValue(view, words[1], []byte(words[2])), answers.Encode(true))
+			case "get":
+				var keys, gets int
+				var seed uint64
+				var r peerReport
+				if _, err = fmt.Sscan(strings.Join(words[1:], " "), &keys, &gets, &seed); err == nil {
+					r, err = getAll(view, randomKeys(keys, gets, seed, ""))
+				}
+				err = cmp.Or(err, answers.Encode(r))
 			case "cpu":
 				err = answers.Encode(ownCPU())
 			case "digest":

@@ -72,7 +72,7 @@ func listenerSuite(ctx context.Context, b *bench) error {
 	our, their := medians[ours]["p99 ms"], medians[peer]["p99 ms"]
 	b.judge(verdict{
 		what: "write to listener, p99", peer: peer, unit: "ms", ours: our, theirs: their,
-		result: fmt.Sprintf("%+.2f ms", our-their), target: "within 1 ms", met: our-their <= 1,
+		result: fmt.Sprintf("%+.2f ms", our-their), target: "within 0.5 ms", met: our-their <= 0.5,
 	})
 	return nil
 }

@@ -14,6 +14,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
+	"runtime/pprof"
 	"slices"
 	"strings"
 	"syscall"
@@ -40,7 +41,7 @@ type plan struct {
 	runs                  int
 	hold                  bool
 	heldKafka             string
-	chart                 string
+	chart, profile        string
 }
 
 func parsePlan(args []string) (plan, error) {
@@ -60,6 +61,7 @@ func parsePlan(args []string) (plan, error) {
 	flags.BoolVar(&p.hold, "hold", false, "only fill Kafka (or Pulsar, with -suites pulsar), print its address, and wait for a signal")
 	flags.StringVar(&p.heldKafka, "kafka", "", "use the Kafka that -hold keeps at this `address`")
 	flags.StringVar(&p.chart, "chart", "", "write a chart of the cold starts to this SVG `file`")
+	flags.StringVar(&p.profile, "cpuprofile", "", "write this process's CPU profile to a `file`; it has the contenders that are not children")
 	if err := flags.Parse(args); err != nil {
 		return p, err
 	}
@@ -90,6 +92,17 @@ func run(ctx context.Context, args []string) error {
 	p, err := parsePlan(args)
 	if err != nil {
 		return err
+	}
+	if p.profile != "" {
+		file, err := os.Create(p.profile)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		if err := pprof.StartCPUProfile(file); err != nil {
+			return err
+		}
+		defer pprof.StopCPUProfile()
 	}
 	if err := jvm.Installed(); err != nil {
 		return err

@@ -11,6 +11,8 @@ import (
 	"strconv"
 	"time"
 
+	tabledpulsar "github.com/tabled/tabled/log/pulsar"
+
 	"github.com/apache/pulsar-client-go/pulsar"
 	pulsarlog "github.com/apache/pulsar-client-go/pulsar/log"
 
@@ -72,7 +74,11 @@ func compactedTwin(ctx context.Context, p *broker.Pulsar, t topic) (topic, error
 	if err != nil {
 		return twin, err
 	}
-	if err := p.Compact(ctx, twin.name); err != nil {
+	lg, err := tabledpulsar.Open(ctx, tabledpulsar.Config{URL: p.URL(), AdminURL: p.AdminURL(), Topic: twin.name, Timeout: time.Minute})
+	if err != nil {
+		return twin, err
+	}
+	if err := errors.Join(lg.Compact(ctx), lg.Close()); err != nil {
 		return twin, err
 	}
 	after, err := rawEntries(ctx, p, twin)

@@ -28,7 +28,15 @@ func readsSuite(ctx context.Context, b *bench) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(b.judgeRandomGets(ctx, c), b.judgeHotGets(ctx, c), b.judgeManyViews(ctx, c))
+	return errors.Join(b.judgeRandomGets(ctx, c, "unique", 4), b.judgeHotGets(ctx, c), b.judgeManyViews(ctx, c))
+}
+
+func largeReadsSuite(ctx context.Context, b *bench) error {
+	c, err := b.kafka(ctx)
+	if err != nil {
+		return err
+	}
+	return b.judgeRandomGets(ctx, c, "large", 3)
 }
 
 // getReport gives the time of each series of gets, and the digest of what it found.
@@ -37,10 +45,10 @@ type getReport struct {
 	Absent  peerReport `json:"absent"`
 }
 
-// judgeRandomGets has one thread get a tenth as many keys as the table has, as
-// soon as it is ready, and then as many absent ones.
-func (b *bench) judgeRandomGets(ctx context.Context, c *cluster) error {
-	t, err := b.topic(ctx, c, "unique")
+// judgeRandomGets has one thread get 200,000 keys as soon as the table is ready,
+// and then as many absent ones.
+func (b *bench) judgeRandomGets(ctx context.Context, c *cluster, workload string, times float64) error {
+	t, err := b.topic(ctx, c, workload)
 	if err != nil {
 		return err
 	}
@@ -50,7 +58,7 @@ func (b *bench) judgeRandomGets(ctx context.Context, c *cluster) error {
 		return err
 	}
 	keys := t.workload.keys()
-	gets := max(1, keys/10)
+	gets := min(max(1, keys/10), 200_000)
 	want := digestOfKeys(t.workload, presentKeys(keys, gets))
 	enter := func(name string, command func(state string, args ...string) *exec.Cmd) trial {
 		return trial{name, func(_ context.Context, state string) (figures, error) {
@@ -71,16 +79,17 @@ func (b *bench) judgeRandomGets(ctx context.Context, c *cluster) error {
 	if err != nil {
 		return err
 	}
-	judge := func(what, figure string, times float64) {
-		ratio := m[streams][figure] / m[ours][figure]
-		b.judge(verdict{
-			what: what, peer: streams, unit: "µs", ours: m[ours][figure], theirs: m[streams][figure],
-			result: fmt.Sprintf("%.2fx as fast", ratio), target: fmt.Sprintf("%gx", times), met: ratio >= times,
-		})
-	}
-	judge("random get, straight after ready", presentFigure, 3)
-	judge("random get of an absent key", absentFigure, 1)
+	b.judgeGets(fmt.Sprintf("random get among %d keys, straight after ready", keys), m, presentFigure, times)
+	b.judgeGets("the same, of an absent key", m, absentFigure, 1)
 	return nil
+}
+
+func (b *bench) judgeGets(what string, m map[string]figures, figure string, times float64) {
+	ratio := m[streams][figure] / m[ours][figure]
+	b.judge(verdict{
+		what: what, peer: streams, unit: "µs", ours: m[ours][figure], theirs: m[streams][figure],
+		result: fmt.Sprintf("%.2fx as fast", ratio), target: fmt.Sprintf("%gx", times), met: ratio >= times,
+	})
 }
 
 // readReport runs a child, and decodes the last line that it prints.
@@ -152,8 +161,8 @@ func openToRead[V any](ctx context.Context, brokers, topic, dir string, codec ta
 	return table.Open(ctx, lg, codec, table.Options{Dir: dir})
 }
 
-func getAll(view *table.View[string], keys []string) (r peerReport, err error) {
-	values, found := make([]string, len(keys)), make([]bool, len(keys))
+func getAll[V string | []byte](view *table.View[V], keys []string) (r peerReport, err error) {
+	values, found := make([]V, len(keys)), make([]bool, len(keys))
 	start := time.Now()
 	for i, key := range keys {
 		if values[i], found[i], err = view.Get(key); err != nil {

@@ -57,11 +57,8 @@ func (b *bench) judgeHotGets(ctx context.Context, c *cluster) error {
 	if err != nil {
 		return err
 	}
-	mine, theirs := m[ours][hotFigure], m[lockedMap][hotFigure]
-	b.judge(verdict{
-		what: "get of hot keys while writes flow", peer: lockedMap, unit: "ns", ours: mine, theirs: theirs,
-		result: fmt.Sprintf("%.2fx the time", mine/theirs), target: "at most 3x", met: mine <= 3*theirs,
-	})
+	b.judgeAtMost("get of hot keys while writes flow", lockedMap, m[ours][hotFigure], m[lockedMap][hotFigure], "ns", 3)
+	b.judgeAtMost("the same with the JSON codec", lockedMap, m[oursJSON][hotFigure], m[lockedMap][hotFigure], "ns", 3)
 	return nil
 }
 

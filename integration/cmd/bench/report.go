@@ -49,7 +49,17 @@ func number(value float64) string {
 	return strconv.FormatFloat(value, 'f', decimals, 64)
 }
 
-// report prints each median, with its ratio to the first result's.
+// spread returns the least and the greatest ratio of a figure to another result's in the same round.
+func (r result) spread(base result, figure string) (least, most float64) {
+	least = math.Inf(1)
+	for round, run := range r.runs {
+		ratio := run[figure] / base.runs[round][figure]
+		least, most = min(least, ratio), max(most, ratio)
+	}
+	return least, most
+}
+
+// report prints each median, with its ratio to the first result's and that ratio's spread.
 func report(out io.Writer, title string, results []result) error {
 	every := figures{}
 	for _, r := range results {
@@ -66,7 +76,8 @@ func report(out io.Writer, title string, results []result) error {
 			case i == 0 || base[column] == 0:
 				row = append(row, number(value))
 			default:
-				row = append(row, fmt.Sprintf("%s (%.2fx)", number(value), value/base[column]))
+				least, most := r.spread(results[0], column)
+				row = append(row, fmt.Sprintf("%s (%.2fx, %.2f to %.2f)", number(value), value/base[column], least, most))
 			}
 		}
 		rows = append(rows, row)

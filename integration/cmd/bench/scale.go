@@ -37,11 +37,7 @@ func scaleSuite(ctx context.Context, b *bench) error {
 	standard, large, small := trials[0].name, trials[1].name, trials[2].name
 
 	judgeGrowth := func(what, figure, base string, limit float64) {
-		ratio := medians[large][figure] / medians[base][figure]
-		b.judge(verdict{
-			what: what + ", " + large, peer: base, unit: "s", ours: medians[large][figure], theirs: medians[base][figure],
-			result: fmt.Sprintf("%.2fx the time", ratio), target: fmt.Sprintf("at most %gx", limit), met: ratio <= limit,
-		})
+		b.judgeAtMost(what+", "+large, base, medians[large][figure], medians[base][figure], "s", limit)
 	}
 	judgeGrowth("cold start", wallFigure, standard, 12)
 	peak := max(medians[large][peakFigure], medians[standard][peakFigure])
@@ -54,6 +50,23 @@ func scaleSuite(ctx context.Context, b *bench) error {
 	peer, err := b.streamsColdStart(ctx, c)
 	if err == nil {
 		b.judgeSpeed("warm start, "+standard, figures{wallFigure: medians[standard][warmFigure]}, streams+", cold", peer, 20)
+	}
+	return err
+}
+
+// hugeSuite loads 100,000,000 keys, for which it needs 45 GB of disk.
+func hugeSuite(ctx context.Context, b *bench) error {
+	c, err := b.kafka(ctx)
+	if err != nil {
+		return err
+	}
+	t, err := b.topic(ctx, c, "huge")
+	if err != nil {
+		return err
+	}
+	trials, err := b.enter(ctx, c, t, ours)
+	if err == nil {
+		_, err = b.alternate(ctx, fmt.Sprintf("Cold start from %s: %s", c.title, t.workload), trials...)
 	}
 	return err
 }
@@ -85,7 +98,7 @@ func (b *bench) thenWarm(c *cluster, t topic, cold trial) trial {
 // streamsColdStart measures Streams on unique, unless this run already has.
 func (b *bench) streamsColdStart(ctx context.Context, c *cluster) (figures, error) {
 	for _, earlier := range b.coldStarts {
-		if f := earlier.medians[streams]; f != nil && earlier.workload == "unique" {
+		if f := earlier.medians[streams]; f != nil && earlier.workload == "unique" && earlier.cluster == c {
 			return f, nil
 		}
 	}

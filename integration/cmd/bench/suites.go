@@ -12,19 +12,30 @@ var suites = []struct {
 }{
 	{"kafka", kafkaSuite},
 	{"variants", variantsSuite},
+	{"network", networkSuite},
+	{"debezium", debeziumSuite},
 	{"scale", scaleSuite},
+	{"huge", hugeSuite},
 	{"embedded", embeddedSuite},
 	{"pulsar", pulsarSuite},
 	{"pulsar-churn", pulsarChurnSuite},
 	{"reads", readsSuite},
+	{"large-reads", largeReadsSuite},
 	{"live", liveSuite},
 	{"listener", listenerSuite},
 	{"writes", writesSuite},
 	{"daemon", daemonSuite},
+	{"fleet", fleetSuite},
+	{"idle", idleSuite},
+	{"pulsar-idle", pulsarIdleSuite},
+	{"puts", putsSuite},
+	{"expiry", expirySuite},
+	{"redis", redisSuite},
+	{"snapshots", snapshotsSuite},
 }
 
 // extraSuites run only when they are asked for.
-var extraSuites = []string{"pulsar-churn"}
+var extraSuites = []string{"huge", "pulsar-churn", "pulsar-idle"}
 
 // children are the modes in which the program runs as its own child, by their
 // first argument. See [bench.child].
@@ -35,8 +46,10 @@ var children = map[string]func(ctx context.Context, args []string) error{
 
 	fillChild:       fillKafkaAsChild,
 	franzChild:      loadWithFranz,
+	gokaChild:       loadWithGoka,
 	randomGetChild:  getRandomKeys,
 	hotGetChild:     getHotKeys,
+	idleTablesChild: holdIdleTables,
 	manyViewsChild:  holdManyViews,
 	tableViewChild:  loadWithTableView,
 	"live-replica":  runReplica,
@@ -46,4 +59,5 @@ var children = map[string]func(ctx context.Context, args []string) error{
 	produceChild:    produceAndCheck,
 	serveMapChild:   serveMap,
 	getChild:        getAndCheck,
+	fillRedisChild:  fillForRedis,
 }

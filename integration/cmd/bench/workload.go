@@ -11,18 +11,24 @@ import (
 // standardRecords is the full size of the standard workloads, unique and churn.
 const standardRecords = 2_000_000
 
-// All but churn differ from unique in one respect.
+// All but churn and Debezium's differ from unique in one respect.
 var workloads = map[string]workload{
-	"unique":        {records: standardRecords, writes: 1, partitions: 8, valueBytes: 100, key: numberedKey},
-	"churn":         {records: standardRecords, writes: 5, partitions: 8, valueBytes: 100, key: numberedKey},
-	"zstd":          {records: standardRecords, writes: 1, partitions: 8, valueBytes: 100, key: numberedKey, zstd: true},
-	"unbatched":     {records: standardRecords, writes: 1, partitions: 8, valueBytes: 100, key: numberedKey, unbatched: true},
-	"uuid":          {records: standardRecords, writes: 1, partitions: 8, valueBytes: 100, key: uuidKey},
-	"sequential":    {records: standardRecords, writes: 1, partitions: 8, valueBytes: 100, key: numberedKey, inOrder: true},
-	"2kB-values":    {records: standardRecords / 10, writes: 1, partitions: 8, valueBytes: 2000, key: numberedKey},
-	"one-partition": {records: standardRecords, writes: 1, partitions: 1, valueBytes: 100, key: numberedKey},
-	"small":         {records: standardRecords / 100, writes: 1, partitions: 8, valueBytes: 100, key: numberedKey},
-	"large":         {records: standardRecords * 10, writes: 1, partitions: 8, valueBytes: 100, key: numberedKey},
+	"unique":         {records: standardRecords, writes: 1, partitions: 8, valueBytes: 100, key: numberedKey},
+	"churn":          {records: standardRecords, writes: 5, partitions: 8, valueBytes: 100, key: numberedKey},
+	"zstd":           {records: standardRecords, writes: 1, partitions: 8, valueBytes: 100, key: numberedKey, zstd: true},
+	"unbatched":      {records: standardRecords, writes: 1, partitions: 8, valueBytes: 100, key: numberedKey, unbatched: true},
+	"uuid":           {records: standardRecords, writes: 1, partitions: 8, valueBytes: 100, key: uuidKey},
+	"sequential":     {records: standardRecords, writes: 1, partitions: 8, valueBytes: 100, key: numberedKey, inOrder: true},
+	"2kB-values":     {records: standardRecords / 10, writes: 1, partitions: 8, valueBytes: 2000, key: numberedKey},
+	"one-partition":  {records: standardRecords, writes: 1, partitions: 1, valueBytes: 100, key: numberedKey},
+	"256-partitions": {records: standardRecords, writes: 1, partitions: 256, valueBytes: 100, key: numberedKey},
+	debeziumJSON:     {records: standardRecords, writes: 1, partitions: 8, event: customer.jsonEvent},
+	debeziumAvro:     {records: standardRecords, writes: 1, partitions: 8, event: customer.avroEvent},
+	"small":          {records: standardRecords / 100, writes: 1, partitions: 8, valueBytes: 100, key: numberedKey},
+	"ten-million":    {records: standardRecords * 5, writes: 1, partitions: 8, valueBytes: 100, key: numberedKey},
+	"ten-a-key":      {records: standardRecords * 10, writes: 10, partitions: 8, valueBytes: 100, key: numberedKey},
+	"huge":           {records: standardRecords * 50, writes: 1, partitions: 8, valueBytes: 100, key: numberedKey},
+	"large":          {records: standardRecords * 10, writes: 1, partitions: 8, valueBytes: 100, key: numberedKey},
 }
 
 // workload is the shape of a topic, which is not yet compacted.
@@ -35,6 +41,8 @@ type workload struct {
 	inOrder    bool // keys ascend
 	zstd       bool // on Kafka
 	unbatched  bool // on Kafka, each record is a batch
+	// event, unless nil, gives the records in place of key and valueBytes.
+	event func(customer) (key, value []byte)
 }
 
 func numberedKey(id int) []byte { return fmt.Appendf(nil, "user-%015d", id) }
@@ -65,6 +73,8 @@ func (w workload) String() string {
 type write struct {
 	key, value []byte
 	last       bool // of its key
+	// rowKey and rowValue are what a table makes of it.
+	rowKey, rowValue []byte
 }
 
 // all yields the same records at every call: passes over all keys, each pass
@@ -81,7 +91,16 @@ func (w workload) all() iter.Seq[write] {
 				random.Shuffle(len(ids), func(i, j int) { ids[i], ids[j] = ids[j], ids[i] })
 			}
 			for _, id := range ids {
-				if !yield(write{w.key(int(id)), jsonValue(random, int(id), pass, w.valueBytes), pass == w.writes}) {
+				next := write{last: pass == w.writes}
+				if w.event == nil {
+					next.key, next.value = w.key(int(id)), jsonValue(random, int(id), pass, w.valueBytes)
+					next.rowKey, next.rowValue = next.key, next.value
+				} else {
+					c := newCustomer(random, int(id))
+					next.key, next.value = w.event(c)
+					next.rowKey, next.rowValue = c.row()
+				}
+				if !yield(next) {
 					return
 				}
 			}

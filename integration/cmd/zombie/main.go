@@ -1,5 +1,5 @@
 // Command zombie shows, on real brokers, a deleted key that lives on in Kafka
-// Streams and in Pulsar's TableView, beside tabled on the same topics. Run it
+// Streams, Goka and Pulsar's TableView, beside tabled on the same topics. Run it
 // with "make zombie".
 package main
 
@@ -41,7 +41,7 @@ func run(ctx context.Context) error {
 		return err
 	}
 	defer k.Stop()
-	fmt.Printf("Kafka %s: put a and b; stop both tables; delete b, put c; the cleaner purges the tombstone; start both.\n", k.Version())
+	fmt.Printf("Kafka %s: put a and b; stop the tables; delete b, put c; the cleaner purges the tombstone; start them.\n", k.Version())
 	outcome, err := zombie.OnKafka(ctx, k, "zombie", dir)
 	if err != nil {
 		return err
@@ -64,6 +64,9 @@ func run(ctx context.Context) error {
 func show(peer string, o zombie.Outcome) {
 	fmt.Printf("  %-20s%s\n", "the log", strings.Join(o.Log, " "))
 	fmt.Printf("  %-20s%s\n", peer, strings.Join(o.Peer, " "))
+	if o.Goka != nil {
+		fmt.Printf("  %-20s%s\n", "Goka", strings.Join(o.Goka, " "))
+	}
 	fmt.Printf("  %-20s%s\n", "tabled", strings.Join(o.Ours, " "))
 	for _, key := range o.Told {
 		fmt.Printf("  %-20sits watch was told that %s is deleted\n", "", key)

@@ -26,18 +26,21 @@ import (
 
 const (
 	defaultKafkaVersion = "4.4.0"
-	startTimeout        = 3 * time.Minute
+	startTimeout        = 5 * time.Minute
 )
 
 // KafkaOptions shape a cluster. The zero value gives one small node whose
 // cleaner runs five times a second.
 type KafkaOptions struct {
 	// Nodes is the number of nodes, each a broker and a controller. Zero means 1.
+	// Of several, node N is in the rack "rack-N".
 	Nodes int
 	// Properties add to every node's settings, or replace them.
 	Properties map[string]string
 	// Listeners are more listeners, each NAME://host:port, for a cluster of one node.
 	Listeners []string
+	// Advertise, unless nil, returns the host:port by which clients reach a node's own.
+	Advertise func(address string) (string, error)
 	// Version is Kafka's. Empty means $TABLED_KAFKA_VERSION, or else 4.4.0.
 	Version string
 	// JVMFlags replace the flags that suit a test: a fast start and a small heap.
@@ -109,7 +112,7 @@ func StartKafka(ctx context.Context, opts KafkaOptions) (*Kafka, error) {
 }
 
 func (k *Kafka) start(ctx context.Context, nodes int, opts KafkaOptions) error {
-	var controllers []string
+	var controllers, advertised []string
 	for range nodes {
 		broker, brokerErr := FreeAddress()
 		controller, controllerErr := FreeAddress()
@@ -117,6 +120,13 @@ func (k *Kafka) start(ctx context.Context, nodes int, opts KafkaOptions) error {
 			return err
 		}
 		k.brokers, controllers = append(k.brokers, broker), append(controllers, controller)
+		if opts.Advertise != nil {
+			front, err := opts.Advertise(broker)
+			if err != nil {
+				return err
+			}
+			advertised = append(advertised, front)
+		}
 	}
 	cluster := rand.Text()[:21] + "A" // 16 bytes in base64
 	errs := make([]error, nodes)
@@ -128,6 +138,9 @@ func (k *Kafka) start(ctx context.Context, nodes int, opts KafkaOptions) error {
 			properties := k.properties(i+1, controllers)
 			for _, listener := range opts.Listeners {
 				properties["listeners"] += "," + listener
+			}
+			if advertised != nil {
+				properties["advertised.listeners"] = "PLAINTEXT://" + advertised[i]
 			}
 			maps.Copy(properties, opts.Properties)
 			if errs[i] = k.format(ctx, i+1, cluster, properties); errs[i] == nil {
@@ -175,6 +188,7 @@ func (k *Kafka) properties(id int, controllers []string) map[string]string {
 		"log.cleaner.dedupe.buffer.size":           "8388608",
 	}
 	if len(controllers) > 1 {
+		properties["broker.rack"] = "rack-" + strconv.Itoa(id)
 		// A killed leader is replaced within seconds.
 		properties["broker.session.timeout.ms"] = "2000"
 		properties["broker.heartbeat.interval.ms"] = "500"

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	_ "embed"
 	"errors"
 	"fmt"
 	"maps"
@@ -19,7 +20,12 @@ import (
 	"github.com/tabled/tabled/integration/internal/jvm"
 )
 
-const defaultPulsarVersion = "4.2.4"
+const defaultPulsarVersion, proxyVersion = "4.2.4", "4.0.8"
+
+const extendedMain = "ExtendedPulsar"
+
+//go:embed ExtendedPulsar.java
+var extendedPulsarSource string
 
 // PulsarOptions shape a broker. The zero value gives a small, open one.
 type PulsarOptions struct {
@@ -31,10 +37,9 @@ type PulsarOptions struct {
 	JVMFlags []string
 	// LogLevel is that of [Pulsar.LogFile], such as INFO. Empty means WARN.
 	LogLevel string
-	// GuardCompactor keeps the broker's compactor from subscribing while a read
-	// for its last subscription is under way, or after a later run. Either
-	// can make it drop keys. It does not work with Security.
-	GuardCompactor bool
+	// Extended runs a second broker and Pulsar's own proxy in the same process. It does
+	// not work with Security. Its topics take no policies, and keep their raw log.
+	Extended bool
 	// Security, unless nil, adds TLS ports and demands credentials on every port.
 	Security *PulsarSecurity
 }
@@ -48,10 +53,11 @@ type Pulsar struct {
 	dir       string
 	secret    []byte // signs tokens; nil on an open broker
 	web       *http.Client
-	guard     *compactorGuard // or nil
+	main      string // the class that starts it
 
 	// Each is a host:port.
-	service, admin, serviceTLS, adminTLS, proxy, proxyTarget, guarded string
+	service, admin, serviceTLS, adminTLS, proxy, proxyTarget string
+	second, secondAdmin, pulsarProxy                         string
 
 	mu      sync.Mutex
 	server  *jvm.Server // nil while down
@@ -80,6 +86,13 @@ func StartPulsar(ctx context.Context, opts PulsarOptions) (*Pulsar, error) {
 			"org.apache.logging.log4j:log4j-slf4j2-impl:2.25.5",
 		},
 	})
+	if p.main = "org.apache.pulsar.PulsarStandaloneStarter"; err == nil && opts.Extended {
+		p.main = extendedMain
+		var proxy jvm.ClassPath
+		if proxy, err = jvm.Fetch(ctx, jvm.Artifacts{Name: "pulsar-proxy", Alone: []string{"org.apache.pulsar:pulsar-proxy:" + proxyVersion, "com.github.seancfoley:ipaddress:5.5.0"}}); err == nil {
+			p.classPath, err = slices.Concat(p.classPath, proxy).Compile(ctx, p.main, extendedPulsarSource)
+		}
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -97,7 +110,7 @@ func StartPulsar(ctx context.Context, opts PulsarOptions) (*Pulsar, error) {
 }
 
 func (p *Pulsar) configure(opts PulsarOptions) error {
-	for _, address := range []*string{&p.service, &p.admin, &p.serviceTLS, &p.adminTLS, &p.proxy, &p.proxyTarget, &p.guarded} {
+	for _, address := range []*string{&p.service, &p.admin, &p.serviceTLS, &p.adminTLS, &p.proxy, &p.proxyTarget, &p.second, &p.secondAdmin, &p.pulsarProxy} {
 		var err error
 		if *address, err = FreeAddress(); err != nil {
 			return err
@@ -134,16 +147,15 @@ func (p *Pulsar) configure(opts PulsarOptions) error {
 		"diskUsageThreshold":     "0.999",
 		"diskUsageWarnThreshold": "0.99",
 	}
+	if opts.Extended {
+		// Without system topics, nothing is assigned to a broker before the second has withdrawn.
+		maps.Copy(properties, map[string]string{
+			"systemTopicEnabled": "false", "topicLevelPoliciesEnabled": "false",
+			"defaultRetentionTimeInMinutes": "-1", "defaultRetentionSizeInMB": "-1",
+		})
+	}
 	if opts.Security != nil {
 		if err := p.secure(opts.Security, properties); err != nil {
-			return err
-		}
-	}
-	if opts.GuardCompactor {
-		properties["advertisedListeners"] += ",guarded:pulsar://" + p.guarded
-		properties["internalListenerName"] = "guarded" // where the broker calls itself
-		var err error
-		if p.guard, err = startCompactorGuard(p); err != nil {
 			return err
 		}
 	}
@@ -175,6 +187,12 @@ func (p *Pulsar) Restart(ctx context.Context) error {
 		if err == nil && !bytes.Contains(namespaces, []byte("public/default")) {
 			return fmt.Errorf("the namespaces are only %s", namespaces)
 		}
+		if err == nil && p.main == extendedMain { // its proxy starts last
+			var conn net.Conn
+			if conn, err = new(net.Dialer).DialContext(ctx, "tcp", p.pulsarProxy); err == nil {
+				err = conn.Close()
+			}
+		}
 		return err
 	})
 }
@@ -186,8 +204,8 @@ func (p *Pulsar) launch(ctx context.Context) (*jvm.Server, error) {
 		return nil, errors.New("the broker is stopped")
 	}
 	var err error
-	p.server, err = p.classPath.Serve(ctx, p.LogFile(), p.flags,
-		"org.apache.pulsar.PulsarStandaloneStarter", "--config", filepath.Join(p.dir, "standalone.conf"),
+	p.server, err = p.classPath.Serve(ctx, p.LogFile(), append(slices.Clip(p.flags), "-Dports="+portOf(p.second)+","+portOf(p.secondAdmin)+","+portOf(p.pulsarProxy)),
+		p.main, "--config", filepath.Join(p.dir, "standalone.conf"),
 		"--no-functions-worker", "--no-stream-storage", "--advertised-address", "127.0.0.1",
 		"--metadata-dir", filepath.Join(p.dir, "metadata"), "--bookkeeper-dir", filepath.Join(p.dir, "bookies"))
 	return p.server, err
@@ -245,9 +263,6 @@ func (p *Pulsar) Stop() {
 	p.stopped = true
 	p.mu.Unlock()
 	p.Kill()
-	if p.guard != nil {
-		p.guard.close()
-	}
 	_ = os.RemoveAll(p.dir) // temporary in any case
 }
 
@@ -265,6 +280,14 @@ func (p *Pulsar) Proxy() (listen, target string) { return p.proxy, p.proxyTarget
 
 // ProxyURL returns the pulsar:// URL of the proxy that [Pulsar.Proxy] describes.
 func (p *Pulsar) ProxyURL() string { return "pulsar://" + p.proxy }
+
+// SecondURLs returns the pulsar:// and http:// URLs of an extended cluster's second broker.
+func (p *Pulsar) SecondURLs() (service, admin string) {
+	return "pulsar://" + p.second, "http://" + p.secondAdmin
+}
+
+// PulsarProxyURL returns that of Pulsar's own proxy in an extended cluster.
+func (p *Pulsar) PulsarProxyURL() string { return "pulsar://" + p.pulsarProxy }
 
 // Version returns Pulsar's version.
 func (p *Pulsar) Version() string { return p.version }

@@ -92,8 +92,11 @@ func (p *Pulsar) Compact(ctx context.Context, topic string) error {
 		}
 		// A read that it has left behind would make the next one drop keys.
 		if err := pollPulsar(ctx, "the compactor's last read of "+path, func() (bool, error) {
-			reading, err := p.CompactorReading(ctx, strings.TrimPrefix(path, "persistent/"))
-			return !reading, err
+			var stats struct {
+				Cursors map[string]struct{ SubscriptionHavePendingRead bool }
+			}
+			err := p.getJSON(ctx, path+"/internalStats", &stats)
+			return !stats.Cursors["__compaction"].SubscriptionHavePendingRead, err
 		}); err != nil {
 			return err
 		}

@@ -50,7 +50,7 @@ func (c ClassPath) Command(ctx context.Context, flags []string, class string, ar
 // Compile compiles the source of one public class against c, and returns c
 // with that class.
 func (c ClassPath) Compile(ctx context.Context, class, source string) (ClassPath, error) {
-	dir, err := cached(ctx, class, c.String()+source, func(dir string) error {
+	dir, err := Cached(ctx, class, c.String()+source, func(dir string) error {
 		file := filepath.Join(dir, class+".java")
 		if err := os.WriteFile(file, []byte(source), 0o644); err != nil {
 			return err
@@ -82,7 +82,7 @@ func Fetch(ctx context.Context, a Artifacts) (ClassPath, error) {
 	if err != nil {
 		return nil, err
 	}
-	dir, err := cached(ctx, a.Name, pom, func(dir string) error {
+	dir, err := Cached(ctx, a.Name, pom, func(dir string) error {
 		file := filepath.Join(dir, "pom.xml")
 		if err := os.WriteFile(file, []byte(pom), 0o644); err != nil {
 			return err
@@ -121,9 +121,9 @@ func dependencies(coordinates []string, extra string) (string, error) {
 	return xml.String(), nil
 }
 
-// cached returns the folder that fill makes from recipe. A folder appears
+// Cached returns the folder that fill makes from recipe. A folder appears
 // whole or not at all.
-func cached(ctx context.Context, name, recipe string, fill func(dir string) error) (string, error) {
+func Cached(ctx context.Context, name, recipe string, fill func(dir string) error) (string, error) {
 	cache, err := os.UserCacheDir()
 	if err != nil {
 		return "", err

@@ -13,7 +13,7 @@ func TestCacheFillsOnceAndWhole(t *testing.T) {
 		t.Setenv(name, t.TempDir())
 	}
 	broken := errors.New("broken")
-	_, err := cached(t.Context(), "name", "recipe", func(dir string) error {
+	_, err := Cached(t.Context(), "name", "recipe", func(dir string) error {
 		return errors.Join(os.WriteFile(filepath.Join(dir, "half"), nil, 0o644), broken)
 	})
 	if !errors.Is(err, broken) {
@@ -24,7 +24,7 @@ func TestCacheFillsOnceAndWhole(t *testing.T) {
 	var group sync.WaitGroup
 	for range cap(fills) {
 		group.Go(func() {
-			dir, err := cached(t.Context(), "name", "recipe", func(dir string) error {
+			dir, err := Cached(t.Context(), "name", "recipe", func(dir string) error {
 				fills <- dir
 				return os.WriteFile(filepath.Join(dir, "whole"), nil, 0o644)
 			})

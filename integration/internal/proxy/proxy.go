@@ -1,4 +1,5 @@
-// Package proxy is a loopback TCP proxy that breaks its connections on demand.
+// Package proxy is a loopback TCP proxy that breaks its connections on demand, or
+// edits Kafka's answers.
 package proxy
 
 import (
@@ -42,7 +43,12 @@ type link struct {
 func Start(target string) (*Proxy, error) { return StartAt("127.0.0.1:0", target) }
 
 // StartAt is [Start] on a given host:port, such as one that a broker advertises.
-func StartAt(listen, target string) (*Proxy, error) {
+func StartAt(listen, target string) (*Proxy, error) { return start(listen, target, (*Proxy).pumpBoth) }
+
+// relay starts the tasks that pass a link's traffic on, and cut it when they end.
+type relay func(p *Proxy, ctx context.Context, client, server net.Conn, l *link)
+
+func start(listen, target string, relay relay) (*Proxy, error) {
 	listener, err := net.Listen("tcp", listen)
 	if err != nil {
 		return nil, err
@@ -55,7 +61,7 @@ func StartAt(listen, target string) (*Proxy, error) {
 			if err != nil {
 				return
 			}
-			p.tasks.Go(func() { p.serve(client) })
+			p.tasks.Go(func() { p.serve(client, relay) })
 		}
 	})
 	return p, nil
@@ -109,7 +115,7 @@ func (p *Proxy) Close() {
 	p.tasks.Wait()
 }
 
-func (p *Proxy) serve(client net.Conn) {
+func (p *Proxy) serve(client net.Conn, relay relay) {
 	defer client.Close()
 	ctx, cut := context.WithCancel(p.life)
 	defer cut()
@@ -122,9 +128,13 @@ func (p *Proxy) serve(client net.Conn) {
 	l := &link{cut: cut}
 	p.locked(func() { p.links[l] = struct{}{} })
 	defer p.locked(func() { delete(p.links, l) })
-	p.tasks.Go(func() { p.pump(ctx, server, client, new(atomic.Bool)); cut() })
-	p.tasks.Go(func() { p.pump(ctx, client, server, &l.halve); cut() })
+	relay(p, ctx, client, server, l)
 	<-ctx.Done()
+}
+
+func (p *Proxy) pumpBoth(ctx context.Context, client, server net.Conn, l *link) {
+	p.tasks.Go(func() { p.pump(ctx, server, client, new(atomic.Bool)); l.cut() })
+	p.tasks.Go(func() { p.pump(ctx, client, server, &l.halve); l.cut() })
 }
 
 // pump copies one direction of a link until the link must end.

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/tabled/tabled/integration/internal/broker"
+	"github.com/tabled/tabled/integration/internal/gokaview"
 	"github.com/tabled/tabled/integration/internal/jvm"
 	"github.com/tabled/tabled/log"
 	"github.com/tabled/tabled/log/kafka"
@@ -19,7 +20,7 @@ import (
 //go:embed StreamsZombie.java
 var streamsSource string
 
-// OnKafka stops a GlobalKTable and a view, which keep their state in dir, for
+// OnKafka stops a GlobalKTable, a view of Goka and one of ours, which keep their state in dir, for
 // longer than a new topic keeps its tombstones.
 func OnKafka(ctx context.Context, k *broker.Kafka, topic, dir string) (o Outcome, err error) {
 	classPath, err := k.ClassPath().Compile(ctx, "StreamsZombie", streamsSource)
@@ -39,7 +40,7 @@ func OnKafka(ctx context.Context, k *broker.Kafka, topic, dir string) (o Outcome
 	}
 	defer lg.Close()
 
-	runBoth := func() error {
+	runAll := func() error {
 		flags := append([]string{"-Djava.io.tmpdir=" + dir}, jvm.Quick...)
 		output, err := classPath.Command(ctx, flags, "StreamsZombie", strings.Join(k.Brokers(), ","), topic, dir).CombinedOutput()
 		_, keys, found := strings.Cut(string(output), "keys:")
@@ -47,14 +48,18 @@ func OnKafka(ctx context.Context, k *broker.Kafka, topic, dir string) (o Outcome
 			return errors.Join(err, fmt.Errorf("the GlobalKTable printed: %s", output))
 		}
 		keys, _, _ = strings.Cut(keys, "\n")
-		o.Peer = strings.Fields(keys)
+		o.Peer, o.Goka = strings.Fields(keys), nil
+		err = gokaview.Load(ctx, k.Brokers(), topic, filepath.Join(dir, "goka"), func() {}, func(key string, _ []byte) { o.Goka = append(o.Goka, key) })
+		if err != nil {
+			return err
+		}
 		o.Ours, err = keysOf(ctx, lg, table.Options{Dir: filepath.Join(dir, "view")})
 		return err
 	}
 	if err := patch(ctx, lg, []string{"a", "b"}); err != nil {
 		return o, err
 	}
-	if err := runBoth(); err != nil {
+	if err := runAll(); err != nil {
 		return o, err
 	}
 	if err := patch(ctx, lg, nil, "b"); err != nil {
@@ -69,7 +74,7 @@ func OnKafka(ctx context.Context, k *broker.Kafka, topic, dir string) (o Outcome
 			return o, err
 		}
 	}
-	if err := runBoth(); err != nil {
+	if err := runAll(); err != nil {
 		return o, err
 	}
 	o.Log, err = keysOf(ctx, lg, table.Options{})

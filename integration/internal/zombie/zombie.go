@@ -16,6 +16,8 @@ type Outcome struct {
 	Log []string
 	// Peer and Ours are the tables that had b before.
 	Peer, Ours []string
+	// Goka is a second such peer, on Kafka.
+	Goka []string
 	// Told are the keys whose delete reached a watch of ours, if one ran.
 	Told []string
 }

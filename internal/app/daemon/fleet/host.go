@@ -1,0 +1,50 @@
+package fleet
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+	"sync/atomic"
+)
+
+// host is one daemon of the fleet.
+type host struct {
+	url    string
+	number int // in this daemon's list
+	self   bool
+	// down means that the last request got no answer. Such a host is asked last.
+	down atomic.Bool
+}
+
+// ParseHost returns a daemon's URL in the one spelling that every host hashes.
+func ParseHost(text string) (string, error) {
+	text = strings.TrimSpace(text)
+	if strings.Contains(text, "@") {
+		return "", errors.New("a host's URL cannot carry credentials; use --peer-token-file")
+	}
+	u, err := url.Parse(text)
+	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" || strings.ContainsAny(text, "?#") {
+		return "", errors.New("a host's URL is http://host:port or https://host:port, with no parameters")
+	}
+	u.Host = strings.ToLower(u.Host)
+	return strings.TrimRight(u.String(), "/"), nil
+}
+
+// ranked returns the hosts in rendezvous order for a shard. The order of two hosts depends
+// on no other, so a host that joins or leaves moves only its own shards. Releases must
+// agree on it.
+func ranked(hosts []*host, table string, shard int) []*host {
+	weights := map[*host]uint64{}
+	for _, h := range hosts {
+		sum := sha256.Sum256(fmt.Appendf(nil, "%s\x00%d\x00%s", table, shard, h.url))
+		weights[h] = binary.BigEndian.Uint64(sum[:])
+	}
+	return slices.SortedFunc(slices.Values(hosts), func(a, b *host) int {
+		return cmp.Or(cmp.Compare(weights[b], weights[a]), cmp.Compare(a.url, b.url))
+	})
+}

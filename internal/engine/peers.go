@@ -1,0 +1,152 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"runtime"
+	"slices"
+	"sync"
+	"weak"
+
+	"github.com/tabled/tabled/internal/engine/apply"
+	"github.com/tabled/tabled/internal/engine/route"
+	"github.com/tabled/tabled/internal/logio"
+	"github.com/tabled/tabled/internal/logio/partitioner"
+	"github.com/tabled/tabled/log"
+)
+
+// Peers are the views and the writers of one log in this process. Writers are made
+// without a view, and so find one here.
+type Peers struct {
+	Evidence route.Evidence
+	// Updates queues the read-modify-writes of each key.
+	Updates KeyQueue
+	log     log.Log
+
+	mu    sync.Mutex
+	views []*View // replaced, never changed
+
+	starting sync.Mutex // taken before mu
+	keys     *View      // the view of keys alone, if a writer needed one
+}
+
+// peersByLog holds a weak.Pointer[Peers] for each log that a view or a writer has.
+var peersByLog sync.Map
+
+// PeersOf returns those of a log.
+func PeersOf(lg log.Log) *Peers {
+	fresh := &Peers{log: lg, Evidence: route.Evidence{Learner: partitioner.NewLearner(lg)}}
+	if !reflect.ValueOf(lg).Comparable() {
+		return fresh
+	}
+	for pointer := weak.Make(fresh); ; {
+		stored, found := peersByLog.LoadOrStore(lg, pointer)
+		if !found {
+			runtime.AddCleanup(fresh, func(lg log.Log) { peersByLog.CompareAndDelete(lg, pointer) }, lg)
+			return fresh
+		}
+		if shared := stored.(weak.Pointer[Peers]).Value(); shared != nil {
+			return shared
+		}
+		peersByLog.CompareAndDelete(lg, stored)
+	}
+}
+
+func (p *Peers) add(v *View) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.views = append(slices.Clip(p.views), v)
+}
+
+func (p *Peers) remove(v *View) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.views = slices.DeleteFunc(slices.Clone(p.views), func(other *View) bool { return other == v })
+}
+
+func (p *Peers) openViews() []*View {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.views
+}
+
+// ViewOf returns an open view of just some partitions, or nil.
+func (p *Peers) ViewOf(subset route.Subset) *View {
+	for _, v := range p.openViews() {
+		if v.Life.Err() == nil && slices.Equal(v.Routing.Subset, subset) {
+			return v
+		}
+	}
+	return nil
+}
+
+// Explaining returns the candidates that no record is known to rule out, in a log
+// that has a given end. It samples the log unless the partitioner was chosen, or a
+// view has read it all. also is a further view to ask, or nil.
+func (p *Peers) Explaining(ctx context.Context, candidates partitioner.Candidates, auto bool, end log.Position, also *View) (partitioner.Set, error) {
+	explaining, partitions, settled := candidates.All(), logio.Partitions(end), !auto
+	for _, v := range append(slices.Clip(p.openViews()), also) {
+		if v == nil || !v.Health().Ready {
+			continue
+		}
+		state := v.Health().Generation.State()
+		if state.Position.LogID() == end.LogID() && state.RoutedOver == partitions {
+			explaining = candidates.Without(explaining, v.Routing.Candidates, v.Routing.Explaining(state))
+			settled = settled || v.Routing.Subset == nil && v.Routing.Learns && state.Position.Covers(end)
+		}
+	}
+	if settled && (explaining != 0 || !auto) {
+		return explaining, nil
+	}
+	if err := p.Evidence.Update(ctx, end); errors.Is(err, log.ErrDenied) {
+		return 0, fmt.Errorf("a write must land in its key's partition, and the topic's partitioner is learnt by reading it; "+
+			"without that right, name it with --partitioner or WriterOptions.Partitioner: %w", err)
+	} else if err != nil {
+		return 0, err
+	}
+	sampled, _ := p.Evidence.Explaining()
+	return explaining & sampled, nil
+}
+
+// keysAlone is the mapping of a view that only tells where keys are.
+var keysAlone = apply.Mapping{Name: "keys", Map: func(_ context.Context, r log.Record) (apply.Mapped, error) {
+	return apply.Mapped{Key: r.Key, Value: r.Value[:0]}, nil
+}}
+
+// Locator returns a view that has every key's sources: one of the caller's, or else
+// one of keys alone, which it starts in dir.
+func (p *Peers) Locator(ctx context.Context, dir string) (*View, error) {
+	p.starting.Lock()
+	defer p.starting.Unlock()
+	if p.keys != nil && p.keys.Life.Err() == nil {
+		return p.keys, nil
+	}
+	for _, v := range p.openViews() {
+		// A processor may be the one who writes, and its view cannot catch up meanwhile.
+		plain := v.Options.Mapping.Map == nil && v.Routing.Subset == nil && len(v.Options.Processors) == 0
+		if h := v.Health(); plain && v.Life.Err() == nil && h.Fault == nil && h.Refusal == nil {
+			return v, nil
+		}
+	}
+	_ = p.closeKeysLocked() // it has ended, and its directory is needed
+	keys, err := Start(ctx, p.log, Options{Dir: dir, Mapping: keysAlone, AllowPartial: true})
+	p.keys = keys
+	return keys, err
+}
+
+// CloseKeys closes the view of keys alone, if there is one.
+func (p *Peers) CloseKeys() error {
+	p.starting.Lock()
+	defer p.starting.Unlock()
+	return p.closeKeysLocked()
+}
+
+func (p *Peers) closeKeysLocked() error {
+	keys := p.keys
+	if p.keys = nil; keys == nil {
+		return nil
+	}
+	return keys.Close()
+}

@@ -1,0 +1,117 @@
+package partitioner_test
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/tabled/tabled/internal/logio/partitioner"
+	"github.com/tabled/tabled/log"
+	"github.com/tabled/tabled/log/memory"
+)
+
+const partitions = 6
+
+func named(name string) func(string, int) int {
+	return partitioner.For(nil, log.Partitioner{Name: name})[0].Partition
+}
+
+func newLog(t *testing.T) *memory.Log {
+	t.Helper()
+	lg, err := memory.New(log.CreateOptions{Partitions: partitions})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = lg.Close() })
+	return lg
+}
+
+// produce writes 60 keys by a partitioner that believes in some number of partitions.
+func produce(t *testing.T, lg log.Log, partition func(string, int) int, believed int, at int64) {
+	t.Helper()
+	for i := range 60 {
+		key := fmt.Sprint("key-", at, "-", i)
+		record := log.Record{Key: []byte(key), Value: []byte("v"), Time: time.UnixMilli(1000*at + int64(i))}
+		if _, err := lg.Append(t.Context(), partition(key, believed), []log.Record{record}, nil); err != nil {
+			t.Fatal(err)
+		}
+	}
+}
+
+// learn returns the name of the routing, and that of the newest keys' partitioner.
+func learn(t *testing.T, lg log.Log, l *partitioner.Learner) (routing, newest string) {
+	t.Helper()
+	end, err := lg.End(t.Context())
+	if err == nil {
+		err = l.Update(t.Context(), end)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	if explaining, _ := l.Explaining(); explaining != 0 {
+		return partitioner.For(lg, log.Partitioner{}).First(explaining).Name, l.Newest().Name
+	}
+	return partitioner.Mixed, l.Newest().Name
+}
+
+// unsampled hides a log's sampler.
+type unsampled struct{ log.Log }
+
+func TestEachPartitionerIsLearnt(t *testing.T) {
+	for _, p := range partitioner.For(newLog(t), log.Partitioner{}) {
+		lg := newLog(t)
+		for _, l := range []*partitioner.Learner{partitioner.NewLearner(lg), partitioner.NewLearner(unsampled{lg})} {
+			produce(t, lg, p.Partition, partitions, 1)
+			if routing, newest := learn(t, lg, l); routing != p.Name || newest != p.Name {
+				t.Errorf("the keys of %s are taken for %s, and the newest for %s", p.Name, routing, newest)
+			}
+		}
+	}
+}
+
+func TestLearnerFollowsTheLog(t *testing.T) {
+	for _, sampled := range []bool{true, false} {
+		var lg log.Log = newLog(t)
+		if !sampled {
+			lg = unsampled{lg}
+		}
+		l, turn := partitioner.NewLearner(lg), 0
+		for at, step := range []struct {
+			what            string
+			partition       func(string, int) int
+			believed        int
+			routing, newest string
+		}{
+			{"no keys", nil, 0, "java", "java"},
+			{"librdkafka", named("crc32"), partitions, "crc32", "crc32"},
+			{"sarama after it", named("fnv1a"), partitions, partitioner.Mixed, "fnv1a"},
+			{"librdkafka before partitions were added", named("crc32"), 4, partitioner.Mixed, "crc32"},
+			{"round robin", func(_ string, n int) int { turn++; return turn % n }, partitions, partitioner.Mixed, "java"},
+		} {
+			if step.partition != nil {
+				produce(t, lg, step.partition, step.believed, int64(at))
+			}
+			if routing, newest := learn(t, lg, l); routing != step.routing || newest != step.newest {
+				t.Errorf("%s, sampled %t: the routing is %s and new keys go by %s, want %s and %s", step.what, sampled, routing, newest, step.routing, step.newest)
+			}
+		}
+	}
+}
+
+func TestOwnWritesCountWithoutBeingRead(t *testing.T) {
+	lg := newLog(t)
+	l := partitioner.NewLearner(lg)
+	learn(t, lg, l)
+	for i := range 30 {
+		records := []log.Record{{Key: fmt.Append(nil, i), Value: []byte("v")}}
+		id, err := lg.Append(t.Context(), partitioner.Murmur2(fmt.Sprint(i), partitions), records, nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		l.Wrote(id, records)
+	}
+	produce(t, lg, named("crc32"), partitions, 1)
+	if routing, _ := learn(t, lg, l); routing != partitioner.Mixed {
+		t.Errorf("the routing is %s", routing)
+	}
+}
