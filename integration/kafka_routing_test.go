@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/tabled/tabled/internal/logio"
+	"github.com/tabled/tabled/internal/testkit/tabletest"
 	"github.com/tabled/tabled/log"
 	"github.com/tabled/tabled/log/kafka"
 	"github.com/tabled/tabled/table"
@@ -171,28 +172,7 @@ func TestKafkaWritesBeatAClockThatRanAhead(t *testing.T) {
 
 func TestKafkaWritesBeatALoneRecordFromAheadThatASampleWouldMiss(t *testing.T) {
 	t.Parallel()
-	k, ctx := newKafkaTopic(t, sharedKafka(t), log.CreateOptions{Partitions: 32}), t.Context() // each gets a small share of the sample
-	var keys []string
-	for i, java := 0, kgo.StickyKeyPartitioner(nil).ForTopic(""); len(keys) < 600; i++ {
-		if key := fmt.Sprint("key-", i); java.Partition(&kgo.Record{Key: []byte(key)}, 32) == 0 {
-			keys = append(keys, key)
-		}
-	}
-	var records []*kgo.Record
-	for _, key := range keys {
-		records = append(records, &kgo.Record{Key: []byte(key), Value: []byte(strings.Repeat("x", 5000))})
-	}
-	records[200] = &kgo.Record{Key: []byte("lone"), Value: []byte("old"), Timestamp: time.Now().Add(30 * time.Minute)}
-	producer := k.franz(kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerBatchMaxBytes(16<<10), kgo.ProducerBatchCompression(kgo.NoCompression()))
-	k.check(producer.ProduceSync(ctx, records...).FirstErr())
-
-	position, err := table.NewWriter(k.Log, table.String(), table.WriterOptions{}).Put(ctx, "lone", "new")
-	k.check(err)
-	view := k.view(table.Options{})
-	k.check(view.WaitFor(ctx, position))
-	if value, _, err := view.Get("lone"); value != "new" || err != nil {
-		t.Errorf("the view has %q, %v", value, err)
-	}
+	tabletest.WriteBeatsALoneRecord(t, newKafkaTopic(t, sharedKafka(t), log.CreateOptions{Partitions: 32}).Log, 600)
 }
 
 func TestKafkaSubsetsOfOtherClientsTopics(t *testing.T) {

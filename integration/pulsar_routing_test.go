@@ -16,6 +16,7 @@ import (
 
 	"github.com/tabled/tabled/integration/internal/broker"
 	"github.com/tabled/tabled/integration/internal/jvm"
+	"github.com/tabled/tabled/internal/testkit/tabletest"
 	"github.com/tabled/tabled/log"
 	"github.com/tabled/tabled/log/pulsar"
 	"github.com/tabled/tabled/table"
@@ -99,14 +100,21 @@ func TestPulsarSampleReachesAllAlongALongPartition(t *testing.T) {
 	end, err := r.End(r.ctx)
 	r.must(err)
 	var sampled []string
-	r.must(r.Sample(r.ctx, log.Position{}, end, func(_ int, records []log.Record) {
+	sure, err := r.Sample(r.ctx, log.Position{}, end, func(_ int, records []log.Record) {
 		for _, record := range records {
 			sampled = append(sampled, string(record.Key))
 		}
-	}))
-	if len(sampled) > 600 || !slices.IsSorted(sampled) || sampled[0] != "a000000" || sampled[len(sampled)-1] != "c000299" {
-		t.Errorf("the sample has %d keys of 900: %.300s", len(sampled), fmt.Sprint(sampled))
+	})
+	r.must(err)
+	if sure || len(sampled) > 600 || !slices.IsSorted(sampled) || sampled[0] != "a000000" || sampled[len(sampled)-1] != "c000299" {
+		t.Errorf("the sample has %d keys of 900, and sure is %t: %.300s", len(sampled), sure, fmt.Sprint(sampled))
 	}
+}
+
+func TestPulsarWritesBeatALoneRecordFromAheadThatASampleWouldMiss(t *testing.T) {
+	t.Parallel()
+	r := newReadTopic(t, sharedPulsar(t), 32, false)
+	tabletest.WriteBeatsALoneRecord(t, r.Log, 600)
 }
 
 func TestPulsarThroughRedirectsAndItsProxy(t *testing.T) {

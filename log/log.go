@@ -96,9 +96,12 @@ type Sampler interface {
 	// they are few, and otherwise some from all along each partition, the newest
 	// among them. It may add records outside the positions, and uncommitted ones.
 	//
+	// A record whose time is still to come would hide a write to another partition.
+	// sure reports that none such was left out. If not, a writer reads them all.
+	//
 	// Calls of fn are in offset order in a partition, and concurrent across them.
 	// fn borrows the records.
-	Sample(ctx context.Context, from, to Position, fn func(partition int, records []Record)) error
+	Sample(ctx context.Context, from, to Position, fn func(partition int, records []Record)) (sure bool, err error)
 }
 
 // Transactor is a [Log] whose conditional appends are off unless asked for,

@@ -58,6 +58,8 @@ type Mapped struct {
 	// for it. Give an Err too, but for a tombstone. A log of none but those is [ErrNoKeys].
 	KeyUnreadable bool
 	// KeyShape, unless nil, names Key's parts. Return the same pointer for the same shape.
+	// One without parts, with a nil Key, marks a delete that does not name its row: if
+	// rows with a shape came before it, reads fail with [ErrMixedKeys].
 	KeyShape *KeyShape
 	// Control, with a nil Key, says that the record is no row, as a heartbeat is none. It
 	// is counted in [Status.Control].

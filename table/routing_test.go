@@ -12,7 +12,9 @@ import (
 	"time"
 
 	"github.com/tabled/tabled/internal/logio"
+	"github.com/tabled/tabled/internal/testkit/tabletest"
 	"github.com/tabled/tabled/log"
+	"github.com/tabled/tabled/log/memory"
 	"github.com/tabled/tabled/table"
 )
 
@@ -276,4 +278,14 @@ func TestASubsetsTombstoneDoesNotVouchForAMovedKey(t *testing.T) {
 	if _, _, err := open(t, lg, table.Options{Subset: []int{0}}).Get("k"); !errors.Is(err, table.ErrOutsideSubset) {
 		t.Errorf("got %v", err)
 	}
+}
+
+func TestWriteBeatsALoneRecordFromAheadThatASampleWouldMiss(t *testing.T) {
+	t.Parallel()
+	lg, err := memory.New(log.CreateOptions{Partitions: 32})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer lg.Close()
+	tabletest.WriteBeatsALoneRecord(t, lg, 900)
 }

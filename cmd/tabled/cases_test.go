@@ -176,6 +176,25 @@ func TestCaseDeleteWithNullKeyColumn(t *testing.T) {
 	s.follow("scan composite --format debezium", "--null-keys", "1,eu")
 }
 
+// StringConverter writes a null that was extracted from the key as no key at all.
+func TestDeleteWithNoKeyAmongKeyedRows(t *testing.T) {
+	created := changeEvent("c", "null", ann)
+	for name, value := range map[string]string{"a tombstone": none, "an event": changeEvent("d", `{"id":null}`, "null")} {
+		t.Run(name, func(t *testing.T) {
+			s := newSession(t)
+			s.produce(none, value, "42", created) // as when the table had no primary key yet
+			s.expect("get t 42 --format debezium", "exit 0", "Ann")
+			s.produce(none, value, "43", changeEvent("c", "null", `{"id":43}`))
+			for _, flags := range []string{"", " --state cold", " --raw-keys"} {
+				s.expect("get t 42 --format debezium"+flags, "exit 2", "the delete at 0:2 has no key", "REPLICA IDENTITY", "!Ann")
+			}
+			s.expect("doctor t --format debezium", "danger: mixed-key-shapes", "has no key", "REPLICA IDENTITY")
+			s.expect("doctor t --format debezium --delete-older-sources", "exit 2", "nothing was deleted")
+			s.follow("get t 42 --format debezium", "--null-keys", "Ann")
+		})
+	}
+}
+
 func TestCaseKeyGainsField(t *testing.T) {
 	s := newSession(t)
 	s.load("u", "key-gains-field/avro.jsonl")

@@ -35,8 +35,12 @@ func (k key) lostColumn(c change) bool {
 	return string(k.Text) == "null" && !k.doc.Exists() && c.before.IsObject() && !strings.Contains(c.before.Raw, `"null"`)
 }
 
-// onePart is the shape of a key that has lost its column's name.
-var onePart = &table.KeyShape{Parts: []string{""}}
+var (
+	// onePart is the shape of a key that has lost its column's name.
+	onePart = &table.KeyShape{Parts: []string{""}}
+	// noParts is that of a delete with no key, as StringConverter writes a null column.
+	noParts = &table.KeyShape{}
+)
 
 // shapedDecoder is a [Decoder] that knows the defaults of a key's parts.
 type shapedDecoder interface {

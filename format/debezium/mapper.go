@@ -91,6 +91,8 @@ func (m *mapper) row(ctx context.Context, r log.Record) (table.Mapped, error) {
 	case c.op == opDelete && key.Null != "" && !m.opts.NullKeys:
 		return table.Mapped{}, fmt.Errorf("debezium: %w, %.100q, so the event does not say which row went: set the table's REPLICA IDENTITY to FULL, "+
 			"and snapshot it into a new topic; if rows really have such keys, give --null-keys or set NullKeys", framing.ErrNullKey, key.Null)
+	case c.op == opDelete && key.Text == nil && len(m.opts.KeyColumns) == 0 && !m.opts.NullKeys:
+		return table.Mapped{KeyShape: noParts, Err: keylessError(r)}, nil
 	case r.Value == nil:
 		return table.Mapped{Key: key.Text, KeyShape: key.Shape}, nil
 	case key.Text == nil && len(m.opts.KeyColumns) > 0:
@@ -103,7 +105,7 @@ func (m *mapper) row(ctx context.Context, r log.Record) (table.Mapped, error) {
 		}
 	case key.Text == nil:
 		return table.Mapped{Err: errNoKey}, nil
-	case key.Shape == nil && err == nil && !m.opts.RawKeys:
+	case key.Shape == nil && err == nil:
 		key.Shape = onePart
 	}
 	row := table.Mapped{Key: key.Text, KeyShape: key.Shape, KeyUnreadable: err != nil && key.Shape == nil && !m.opts.RawKeys && !framing.IsText(key.Text)}
@@ -114,6 +116,14 @@ func (m *mapper) row(ctx context.Context, r log.Record) (table.Mapped, error) {
 		row.Value, row.Err = nil, fmt.Errorf("debezium: %w", err)
 	}
 	return row, nil
+}
+
+// keylessError is nil for a tombstone, which is no sign of a row that lacks a key.
+func keylessError(r log.Record) error {
+	if r.Value == nil {
+		return nil
+	}
+	return errNoKey
 }
 
 func (m *mapper) read(ctx context.Context, r log.Record, k key) (change, error) {

@@ -12,9 +12,11 @@ import (
 
 	"github.com/twmb/franz-go/pkg/sr"
 
+	"github.com/tabled/tabled/format/debezium"
 	"github.com/tabled/tabled/format/registry"
 	"github.com/tabled/tabled/log"
 	"github.com/tabled/tabled/log/embedded"
+	"github.com/tabled/tabled/log/memory"
 	"github.com/tabled/tabled/table"
 )
 
@@ -132,6 +134,52 @@ func TestTopicsOwnSchemas(t *testing.T) {
 	schemas["5"] = schemas["0"]
 	check("5", long(4), `"k" = {"id":4}`)
 	wantRow(t, d, log.Record{Key: framed(1, ""), Schema: "4"}, fmt.Sprintf("delete %q", framed(1, "")))
+}
+
+// withSchemas is a log whose records all have version "0" of its schemas, as on Pulsar.
+type withSchemas struct{ log.Log }
+
+func (l withSchemas) Read(ctx context.Context, from log.Position, partitions []int, fn func(*log.Batch) error) error {
+	return l.Log.Read(ctx, from, partitions, func(b *log.Batch) error {
+		for i := range b.Records {
+			b.Records[i].Schema = "0"
+		}
+		return fn(b)
+	})
+}
+
+func TestAdviceOnATopicsOwnSchemasGivesTheRows(t *testing.T) {
+	get := func(value []byte, m table.Mapping) (string, error) {
+		lg := must(memory.New(log.CreateOptions{}))
+		defer lg.Close()
+		must(lg.Append(t.Context(), 0, []log.Record{{Key: []byte("k"), Value: value}}, nil))
+		view, err := table.Open(t.Context(), withSchemas{lg}, table.String(), table.Options{Mapping: m})
+		if err != nil {
+			return "", err
+		}
+		defer view.Close()
+		row, _, err := view.Get("k")
+		return row, err
+	}
+	decoder := func(s log.Schema) *registry.Decoder { return open(t, registry.Config{Schemas: topicSchemas{"0": s}}) }
+	for advice, c := range map[string]struct {
+		value         []byte
+		before, after table.Mapping
+		want          string
+	}{
+		"set Options.Registry": {
+			[]byte(text("Ada")), debezium.Mapping(debezium.Options{Unwrapped: true}),
+			debezium.Mapping(debezium.Options{Unwrapped: true, Registry: decoder(log.Schema{Type: "AVRO", Definition: person})}), `{"name":"Ada"}`,
+		},
+		"with no format, and with a codec": {[]byte("\x0a\x03Ada"), decoder(log.Schema{Type: "PROTOBUF_NATIVE"}).Mapping(), table.Mapping{}, "\x0a\x03Ada"},
+	} {
+		if _, err := get(c.value, c.before); err == nil || !strings.Contains(err.Error(), advice) {
+			t.Errorf("the error does not say %q: %v", advice, err)
+		}
+		if row, err := get(c.value, c.after); row != c.want || err != nil {
+			t.Errorf("after %q the row is %q, %v", advice, row, err)
+		}
+	}
 }
 
 func TestViewOutlastsTheRegistry(t *testing.T) {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/tabled/tabled/internal/engine/apply"
 	"github.com/tabled/tabled/internal/engine/route"
+	"github.com/tabled/tabled/internal/engine/store"
 	"github.com/tabled/tabled/internal/logio"
 	"github.com/tabled/tabled/internal/logio/partitioner"
 	"github.com/tabled/tabled/log"
@@ -87,6 +88,7 @@ func (p *Peers) ViewOf(subset route.Subset) *View {
 // view has read it all. also is a further view to ask, or nil.
 func (p *Peers) Explaining(ctx context.Context, candidates partitioner.Candidates, auto bool, end log.Position, also *View) (partitioner.Set, error) {
 	explaining, partitions, settled := candidates.All(), logio.Partitions(end), !auto
+	var whole []*store.State // of the views that have tried all candidates on all partitions
 	for _, v := range append(slices.Clip(p.openViews()), also) {
 		if v == nil || !v.Health().Ready {
 			continue
@@ -94,7 +96,9 @@ func (p *Peers) Explaining(ctx context.Context, candidates partitioner.Candidate
 		state := v.Health().Generation.State()
 		if state.Position.LogID() == end.LogID() && state.RoutedOver == partitions {
 			explaining = candidates.Without(explaining, v.Routing.Candidates, v.Routing.Explaining(state))
-			settled = settled || v.Routing.Subset == nil && v.Routing.Learns && state.Position.Covers(end)
+			if v.Routing.Subset == nil && v.Routing.Learns {
+				whole, settled = append(whole, state), settled || state.Position.Covers(end)
+			}
 		}
 	}
 	if settled && (explaining != 0 || !auto) {
@@ -105,6 +109,14 @@ func (p *Peers) Explaining(ctx context.Context, candidates partitioner.Candidate
 			"without that right, name it with --partitioner or WriterOptions.Partitioner: %w", err)
 	} else if err != nil {
 		return 0, err
+	}
+	for _, state := range whole {
+		p.Evidence.Trust(end, state.Position, partitioner.Set(state.Explaining))
+	}
+	if sampled, _ := p.Evidence.Explaining(); explaining&sampled == 0 {
+		return 0, nil
+	} else if err := p.Evidence.Check(ctx, end); err != nil {
+		return 0, fmt.Errorf("read the topic's keys to learn its partitioner, which --partitioner or WriterOptions.Partitioner would spare: %w", err)
 	}
 	sampled, _ := p.Evidence.Explaining()
 	return explaining & sampled, nil

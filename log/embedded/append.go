@@ -157,18 +157,17 @@ func (p *partition) store(c *commit) error {
 			return err
 		}
 	}
-	active, last, purge := p.state.Active, p.state.Last, p.state.Purge
+	m := p.state
+	active := &m.Active
 	c.base = active.Next
 	for rest, flags := c.data, uint32(startsCommit); len(rest) > 0; flags = 0 {
 		h, err := batch.ParseHeader(rest)
 		if err != nil {
 			return err
 		}
-		if horizon, ok := h.DeleteHorizon(); ok {
-			purge = purge.with(horizon)
-		}
+		m.note(&h)
 		seal(rest, active.Next, flags)
-		last = place{active.Size, active.Next}
+		m.Last = place{active.Size, active.Next}
 		active.Next += int64(h.Count)
 		active.Size += int64(h.Size())
 		rest = rest[h.Size():]
@@ -179,7 +178,7 @@ func (p *partition) store(c *commit) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.log.noteGrowth(p.state.Active.Size, active.Size)
-	p.state.Active, p.state.Last, p.state.Purge = active, last, purge
+	p.state = m
 	if cap(c.data) <= commitBytes {
 		p.spare = c.data
 	}

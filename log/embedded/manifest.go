@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/tabled/tabled/compactor"
+	"github.com/tabled/tabled/internal/logio/batch"
 	"github.com/tabled/tabled/internal/logio/disk"
 	"github.com/tabled/tabled/log"
 )
@@ -44,6 +45,10 @@ type manifest struct {
 	// Purge is nil only in a stored manifest. It is never changed in place.
 	Purge *purge `json:"purge,omitempty"`
 
+	// Latest is the greatest time that a record has had, in Unix milliseconds, and at
+	// least 1. It is zero until a sample has found it, in a log of the first release.
+	Latest int64 `json:"latest,omitzero"`
+
 	Epochs []epoch `json:"epochs,omitempty"`
 }
 
@@ -54,6 +59,16 @@ type place struct {
 }
 
 func (m *manifest) size() int64 { return bytesBelow(m.Closed, m.Active.Base) + m.Active.Size }
+
+// note takes in what a new batch says of time.
+func (m *manifest) note(h *batch.Header) {
+	if horizon, ok := h.DeleteHorizon(); ok {
+		m.Purge = m.Purge.with(horizon)
+	}
+	if m.Latest != 0 {
+		m.Latest = max(m.Latest, h.MaxTimestamp)
+	}
+}
 
 func (m *manifest) progress() compactor.Progress {
 	return compactor.Progress{Cleaned: m.Cleaned, Superseded: m.Superseded, Purged: m.Purged}

@@ -115,8 +115,8 @@ func (p *partition) recoverTail(m *manifest, size int64) (err error) {
 		if err != nil || !sealed(rest) || h.BaseOffset != end.Offset {
 			break
 		}
-		if horizon, ok := h.DeleteHorizon(); ok && end.Byte >= recorded {
-			m.Purge = m.Purge.with(horizon)
+		if end.Byte >= recorded {
+			m.note(&h)
 		}
 		m.Last, end = end, place{end.Byte + int64(h.Size()), h.NextOffset()}
 		rest = rest[h.Size():]

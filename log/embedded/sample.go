@@ -3,7 +3,9 @@ package embedded
 import (
 	"context"
 	"fmt"
+	"math"
 	"slices"
+	"time"
 
 	"github.com/tabled/tabled/internal/logio/batch"
 	"github.com/tabled/tabled/log"
@@ -15,23 +17,59 @@ const sampleBytes = 32 << 20
 var _ log.Sampler = (*Log)(nil)
 
 // Sample implements [log.Sampler]. Where there is more than 32 MiB, it reads the
-// start of each segment and each partition's last batch.
-func (l *Log) Sample(ctx context.Context, from, to log.Position, fn func(partition int, records []log.Record)) error {
+// start of each segment and each partition's last batch. It is sure even so, unless
+// the partition has a record whose time is still to come.
+func (l *Log) Sample(ctx context.Context, from, to log.Position, fn func(partition int, records []log.Record)) (sure bool, err error) {
+	sure = true
 	for _, p := range l.partitions {
 		if next := from.Offset(p.number).Int64(); next < to.Offset(p.number).Int64() {
-			if err := p.sample(ctx, next, sampleBytes/len(l.partitions), fn); err != nil {
-				return fmt.Errorf("read %q: %w", l.info.Name, err)
+			if next == 0 {
+				err = p.findLatest(ctx)
 			}
+			whole := false
+			if err == nil {
+				whole, err = p.sample(ctx, next, sampleBytes/len(l.partitions), fn)
+			}
+			if err != nil {
+				return false, fmt.Errorf("read %q: %w", l.info.Name, err)
+			}
+			sure = sure && (whole || p.isPast())
 		}
 	}
-	return l.usable(ctx)
+	return sure, l.usable(ctx)
 }
 
-func (p *partition) sample(ctx context.Context, from int64, bytes int, fn func(int, []log.Record)) error {
+// isPast reports whether every record's time is known to have come.
+func (p *partition) isPast() bool {
+	latest := p.snapshot().Latest
+	return latest != 0 && latest <= time.Now().UnixMilli()
+}
+
+// findLatest reads the whole partition if its manifest lacks the latest time.
+func (p *partition) findLatest(ctx context.Context) error {
+	before, latest := p.snapshot(), int64(1)
+	if before.Latest != 0 {
+		return nil
+	}
+	_, err := p.sample(ctx, 0, math.MaxInt, func(_ int, records []log.Record) {
+		for i := range records {
+			latest = max(latest, records[i].Time.UnixMilli())
+		}
+	})
+	p.writing.Lock()
+	defer p.writing.Unlock()
+	if m := p.state; err == nil && p.log.life.Err() == nil && m.Active.Next == before.Active.Next {
+		m.Latest = latest
+		_ = p.save(m) // or else a later sample finds it again
+	}
+	return err
+}
+
+func (p *partition) sample(ctx context.Context, from int64, bytes int, fn func(int, []log.Record)) (whole bool, _ error) {
 	p.files.RLock()
 	defer p.files.RUnlock()
 	if err := p.log.usable(ctx); err != nil {
-		return err
+		return false, err
 	}
 	m := p.snapshot()
 	segments := slices.DeleteFunc(append(slices.Clone(m.Closed), m.Active), func(s segment) bool { return s.Next <= from })
@@ -60,16 +98,18 @@ func (p *partition) sample(ctx context.Context, from int64, bytes int, fn func(i
 		}
 		return nil
 	}
+	whole = true
 	for _, s := range segments {
 		if c.seek(s, place{Offset: s.Base}); from < m.Last.Offset {
 			if err := read(max(bytes/len(segments), minBufferBytes)); err != nil {
-				return err
+				return false, err
 			}
+			whole = whole && c.finished()
 		}
 	}
 	if c.segment != m.Active || c.finished() {
-		return nil
+		return whole, nil
 	}
 	c.seek(m.Active, m.Last)
-	return read(maxBatchBytes)
+	return whole, read(maxBatchBytes)
 }

@@ -25,9 +25,9 @@ var _ log.Sampler = (*Log)(nil)
 // Sample implements [log.Sampler]. It reads about 16 MiB at the most, or more
 // where batches are large or partitions many. It waits for no transaction.
 //
-// A record with a time still to come would hide a write to another partition, so
-// none is left to chance: a partition is read whole from its first such record.
-func (l *Log) Sample(ctx context.Context, from, to log.Position, fn func(partition int, records []log.Record)) error {
+// It is always sure, since it reads a partition whole from its first record whose time
+// is still to come.
+func (l *Log) Sample(ctx context.Context, from, to log.Position, fn func(partition int, records []log.Record)) (sure bool, err error) {
 	ctx, done := l.begin(ctx)
 	defer done()
 	var partitions []int
@@ -37,10 +37,10 @@ func (l *Log) Sample(ctx context.Context, from, to log.Position, fn func(partiti
 		}
 	}
 	if len(partitions) == 0 {
-		return nil
+		return true, nil
 	}
 	places := max(samplePlaces/len(partitions), 2)
-	err := l.pool.Retry(ctx, func(ctx context.Context) error {
+	err = l.pool.Retry(ctx, func(ctx context.Context) error {
 		lay, err := l.loadLayout(ctx)
 		if err != nil {
 			return err
@@ -65,9 +65,9 @@ func (l *Log) Sample(ctx context.Context, from, to log.Position, fn func(partiti
 		return group.Wait()
 	})
 	if err != nil {
-		return l.explain(ctx, err)
+		return false, l.explain(ctx, err)
 	}
-	return nil
+	return true, nil
 }
 
 // sample scans a partition at evenly spaced offsets, and then all of it from tail on.

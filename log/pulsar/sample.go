@@ -3,6 +3,7 @@ package pulsar
 import (
 	"context"
 	"math"
+	"sync/atomic"
 
 	"github.com/tabled/tabled/log"
 	"github.com/tabled/tabled/log/pulsar/internal/wire"
@@ -18,25 +19,28 @@ const (
 )
 
 // Sample implements [log.Sampler]. It reads about 16 MiB at the most, or more where
-// entries are large or partitions many.
-func (l *Log) Sample(ctx context.Context, from, to log.Position, fn func(partition int, records []log.Record)) error {
+// entries are large or partitions many. Pulsar cannot find records by their time, so it is
+// sure only where it has read them all.
+func (l *Log) Sample(ctx context.Context, from, to log.Position, fn func(partition int, records []log.Record)) (sure bool, err error) {
 	ctx, done, err := l.enter(ctx)
 	if err != nil {
-		return err
+		return false, err
 	}
 	defer done()
 	top, err := l.describe(ctx)
 	if err != nil {
-		return err
+		return false, err
 	}
 	places := max(samplePlaces/len(top.topics), 2)
-	return l.eachPartition(ctx, top, samplers, func(ctx context.Context, n int, p partition) error {
-		s := sampler{partition: p, at: wire.IDBefore(from.Offset(n)), last: wire.IDBefore(to.Offset(n)), visit: func(records []log.Record) { fn(n, records) }}
+	var skipped atomic.Bool
+	err = l.eachPartition(ctx, top, samplers, func(ctx context.Context, n int, p partition) error {
+		s := sampler{partition: p, skipped: &skipped, at: wire.IDBefore(from.Offset(n)), last: wire.IDBefore(to.Offset(n)), visit: func(records []log.Record) { fn(n, records) }}
 		if s.last == wire.None && from.IsZero() {
 			s.last = wire.Latest // the compacted view may still have keys
 		}
 		return l.retryRead(ctx, func(bool) (bool, error) { return false, s.sample(ctx, places) })
 	})
+	return !skipped.Load(), err
 }
 
 // sampler reads some of a partition's entries after at, and up to last.
@@ -45,6 +49,7 @@ type sampler struct {
 	at, last wire.ID
 	raw      wire.ID // the start of the raw log
 	visit    func([]log.Record)
+	skipped  *atomic.Bool // set if entries may have been left out
 }
 
 // sample reads the oldest entries, then some at evenly spaced IDs, and then the newest.
@@ -56,9 +61,11 @@ func (s *sampler) sample(ctx context.Context, places int) (err error) {
 	if s.raw, err = s.rawStart(ctx); err != nil {
 		return err
 	}
-	err = s.scan(ctx, s.at, sampleBytes*places/2)
-	if s.last == wire.Latest {
+	if err = s.scan(ctx, s.at, sampleBytes*places/2); err != nil || !s.at.Before(s.last) {
 		return err
+	}
+	if s.skipped.Store(true); s.last == wire.Latest {
+		return nil
 	}
 	first, steps := s.at, int64(max(places/4, 1))
 	for i := int64(1); i <= steps && err == nil; i++ {

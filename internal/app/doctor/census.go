@@ -150,15 +150,16 @@ func (c *census) fill(ctx context.Context, chunk *extsort.Chunk, partition int, 
 		if isTransient(ctx, err) {
 			return nil, fmt.Errorf("map the record at %v: %w", source.ID, err)
 		}
-		if f := outcomeOf(c.mapping, r, mapped, err); f != inRow {
-			c.countOutcome(f, source.ID, err)
-			continue
-		}
-		if mapped.KeyShape != nil {
+		f := outcomeOf(c.mapping, r, mapped, err)
+		if mapped.KeyShape != nil && (f == inRow || len(mapped.KeyShape.Parts) == 0) {
 			mapped.Key, source.KeyShape = c.fills.Apply(keyshape.Record{
 				Shape: (*keyshape.Shape)(mapped.KeyShape), Key: mapped.Key, Row: mapped.Value, Tombstone: r.Value == nil,
 				At: keyshape.Stamp{Millis: r.Time.UnixMilli(), ID: source.ID},
 			}, &seen)
+		}
+		if f != inRow {
+			c.countOutcome(f, source.ID, err)
+			continue
 		}
 		if mapped.Value != nil || mapped.Err != nil {
 			value = noteOn(c.mapping, r, mapped).append(value[:0])

@@ -86,7 +86,7 @@ func (m *Mapping) mapSource(ctx context.Context, r *log.Record, source *cell.Sou
 	case err != nil:
 		return nil, &MappingError{m.Label(), source.ID, err}
 	}
-	if row.KeyShape != nil && row.Key != nil {
+	if row.KeyShape != nil && (row.Key != nil || len(row.KeyShape.Parts) == 0) {
 		at := keyshape.Stamp{Millis: r.Time.UnixMilli(), ID: source.ID}
 		row.Key, source.KeyShape = m.Fills.get().Apply(keyshape.Record{Shape: row.KeyShape, Key: row.Key, Row: row.Value, Tombstone: r.Value == nil, At: at}, &seen.shapes)
 	}

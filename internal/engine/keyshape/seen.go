@@ -124,8 +124,7 @@ func (s Seen) Conflict() (c Conflict, found bool) {
 	for i := range s {
 		for j := range s {
 			old, next := &s[i], &s[j]
-			later := next.HasValue && next.LastValue.Compare(old.LastValue) > 0 || !next.HasValue && next.Last.Compare(old.LastValue) > 0
-			if old.Rows > 0 && later && old.Shape.Conflicts(next.Shape) && (!found || old.ID > c.Old.ID || old == c.Old && next.ID > c.New.ID) {
+			if old.Rows > 0 && next.misses(old) && (!found || old.ID > c.Old.ID || old == c.Old && next.ID > c.New.ID) {
 				c, found = Conflict{old, next}, true
 			}
 		}
@@ -133,8 +132,22 @@ func (s Seen) Conflict() (c Conflict, found bool) {
 	return c, found
 }
 
+// misses reports whether u's records may be about rows that have another shape.
+func (u *Use) misses(old *Use) bool {
+	switch {
+	case u.Shape.keyless(): // no later value shows which row went
+		return u.Last.Compare(old.First) > 0
+	case u.HasValue:
+		return u.LastValue.Compare(old.LastValue) > 0 && old.Shape.Conflicts(u.Shape)
+	}
+	return u.Last.Compare(old.LastValue) > 0 && old.Shape.Conflicts(u.Shape)
+}
+
 // Problem describes the conflict.
 func (c Conflict) Problem() string {
+	if c.New.Shape.keyless() {
+		return fmt.Sprintf("the delete at %v has no key, and earlier rows have one, so the log does not say which row went", c.New.Last.ID)
+	}
 	return fmt.Sprintf("the newest keys have %v, and older rows (%d) have %v, so updates and deletes miss those rows", c.New.Shape, c.Old.Rows, c.Old.Shape)
 }
 
@@ -160,6 +173,10 @@ func (c Conflict) SharedParts() []string {
 
 // Cure tells the way out.
 func (c Conflict) Cure() string {
+	if c.New.Shape.keyless() {
+		return "set the table's REPLICA IDENTITY to FULL, and snapshot it into a new topic; " +
+			"if those deletes are of another table, which has no primary key, give --null-keys or set NullKeys"
+	}
 	if c.Old.Shape.Reorders(c.New.Shape) {
 		return fmt.Sprintf("have all producers write the parts in one order; to match them by name, give --key-columns %.200s, or in Go set KeyColumns",
 			strings.Join(c.New.Shape.Parts, ","))

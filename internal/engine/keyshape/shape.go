@@ -32,6 +32,9 @@ func (s *Shape) String() string {
 	return fmt.Sprintf("the parts %.200q", strings.Join(s.Parts, ","))
 }
 
+// keyless reports whether it is the shape of a delete that has no key at all.
+func (s *Shape) keyless() bool { return len(s.Parts) == 0 }
+
 // Reorders reports whether two shapes differ only in the order of their parts.
 func (s *Shape) Reorders(other *Shape) bool {
 	return !slices.Equal(s.Parts, other.Parts) && slices.Equal(slices.Sorted(slices.Values(s.Parts)), slices.Sorted(slices.Values(other.Parts)))

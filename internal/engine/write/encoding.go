@@ -66,7 +66,7 @@ func sampleNewest(ctx context.Context, sampler log.Sampler, end log.Position) *f
 	var mu sync.Mutex
 	var seen framing.Survey
 	sample := func(from log.Position) error {
-		return sampler.Sample(ctx, from, end, func(partition int, records []log.Record) {
+		_, err := sampler.Sample(ctx, from, end, func(partition int, records []log.Record) {
 			mu.Lock()
 			defer mu.Unlock()
 			for i := range records {
@@ -75,6 +75,7 @@ func sampleNewest(ctx context.Context, sampler log.Sampler, end log.Position) *f
 				}
 			}
 		})
+		return err
 	}
 	if chosen > 0 && sample(from) == nil && seen.Records == 0 {
 		_ = sample(log.Position{}) // the write itself reports what is wrong with the log

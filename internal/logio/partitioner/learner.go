@@ -7,6 +7,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/tabled/tabled/internal/logio"
 	"github.com/tabled/tabled/log"
 )
@@ -14,9 +16,9 @@ import (
 // Learner narrows a log's candidates by a sample of its records, and keeps the
 // sample up to date as the log grows. It is safe for concurrent use.
 type Learner struct {
-	log        log.Log
-	candidates Candidates
-	turn       chan struct{} // holding it allows an update
+	log                log.Log
+	candidates         Candidates
+	updating, checking *semaphore.Weighted // each is done by one caller at a time
 
 	mu     sync.Mutex
 	sample *sample // nil before the first update
@@ -24,7 +26,9 @@ type Learner struct {
 
 // sample is what the records up to a position have shown.
 type sample struct {
-	position   log.Position
+	position log.Position
+	// checked is how far no record was left out whose time is still to come.
+	checked    log.Position
 	partitions int
 	explaining Set
 	newest     [][]sampledKey // by partition
@@ -32,28 +36,30 @@ type sample struct {
 
 // NewLearner returns a learner that has seen nothing of a log.
 func NewLearner(lg log.Log) *Learner {
-	return &Learner{log: lg, candidates: For(lg, log.Partitioner{}), turn: make(chan struct{}, 1)}
+	return &Learner{log: lg, candidates: For(lg, log.Partitioner{}), updating: semaphore.NewWeighted(1), checking: semaphore.NewWeighted(1)}
 }
 
 // Update samples the records up to a log's end that it has not yet covered. It
 // starts afresh if the log has more partitions, or is another log.
 func (l *Learner) Update(ctx context.Context, end log.Position) error {
-	select {
-	case l.turn <- struct{}{}:
-		defer func() { <-l.turn }()
-	case <-ctx.Done():
+	if l.updating.Acquire(ctx, 1) != nil {
 		return context.Cause(ctx)
 	}
-	next := l.copyFor(end)
+	defer l.updating.Release(1)
+	next, sure := l.copyFor(end), true
 	if next.partitions > 1 {
-		if err := l.extend(ctx, next, end); err != nil {
+		var err error
+		if sure, err = l.extend(ctx, next, end); err != nil {
 			return err
 		}
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if old := l.sample; old != nil && old.isOf(end) {
-		next.explaining &= old.explaining // by what was written meanwhile
+	if old := l.sample; old != nil && old.isOf(end) { // it may have learnt more meanwhile
+		next.explaining, next.checked = next.explaining&old.explaining, old.checked
+	}
+	if sure && next.checked.Covers(next.position) {
+		next.checked = end
 	}
 	next.position, l.sample = end, next
 	return nil
@@ -69,42 +75,41 @@ func (l *Learner) copyFor(end log.Position) *sample {
 	defer l.mu.Unlock()
 	if l.sample == nil || !l.sample.isOf(end) {
 		n := logio.Partitions(end)
-		return &sample{partitions: n, explaining: l.candidates.All(), newest: make([][]sampledKey, n)}
+		return &sample{checked: log.Start(end.LogID()), partitions: n, explaining: l.candidates.All(), newest: make([][]sampledKey, n)}
 	}
 	s := *l.sample
 	s.newest = slices.Clone(s.newest)
 	return &s
 }
 
-func (l *Learner) extend(ctx context.Context, s *sample, end log.Position) error {
+func (l *Learner) extend(ctx context.Context, s *sample, end log.Position) (sure bool, err error) {
 	var explaining atomic.Uint32
 	explaining.Store(uint32(s.explaining))
 	add := func(partition int, records []log.Record) {
 		explaining.And(uint32(l.candidates.Narrow(Set(explaining.Load()), records, partition, s.partitions)))
 		s.newest[partition] = withNewest(s.newest[partition], records, partition)
 	}
-	var err error
 	if sampler, ok := l.log.(log.Sampler); ok {
-		err = sampler.Sample(ctx, s.position, end, add)
+		sure, err = sampler.Sample(ctx, s.position, end, add)
 	} else {
-		err = l.readWhole(ctx, s.position, end, add)
+		sure, err = true, l.readWhole(ctx, s.position, end, func(b *log.Batch) error {
+			add(b.Partition, b.Records)
+			return nil
+		})
 	}
 	s.explaining = Set(explaining.Load())
-	return err
+	return sure, err
 }
 
-// readWhole stands in for [log.Sampler.Sample].
-func (l *Learner) readWhole(ctx context.Context, from, to log.Position, fn func(int, []log.Record)) error {
+// readWhole reads from the start if it cannot from a position.
+func (l *Learner) readWhole(ctx context.Context, from, to log.Position, fn func(*log.Batch) error) error {
 	var partitions []int
 	for partition, end := range to.Offsets() {
 		if from.IsZero() || from.Offset(partition).Compare(end) < 0 {
 			partitions = append(partitions, partition)
 		}
 	}
-	_, err := logio.ReadTo(ctx, l.log, from, to, partitions, func(b *log.Batch) error {
-		fn(b.Partition, b.Records)
-		return nil
-	})
+	_, err := logio.ReadTo(ctx, l.log, from, to, partitions, fn)
 	if errors.Is(err, log.ErrStale) && !from.IsZero() {
 		return l.readWhole(ctx, log.Position{}, to, fn)
 	}
@@ -121,6 +126,9 @@ func (l *Learner) Wrote(id log.EventID, records []log.Record) {
 		return
 	}
 	s.explaining = l.candidates.Narrow(s.explaining, records, id.Partition, s.partitions)
+	if s.checked.Offset(id.Partition) == s.position.Offset(id.Partition) {
+		s.checked = s.checked.With(id.Partition, id.Offset.Next(), s.checked.Checkpoint(id.Partition))
+	}
 	s.position = s.position.With(id.Partition, id.Offset.Next(), s.position.Checkpoint(id.Partition))
 }
 

@@ -1,7 +1,11 @@
 package partitioner_test
 
 import (
+	"context"
+	"errors"
 	"fmt"
+	"math"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -112,6 +116,50 @@ func TestOwnWritesCountWithoutBeingRead(t *testing.T) {
 	}
 	produce(t, lg, named("crc32"), partitions, 1)
 	if routing, _ := learn(t, lg, l); routing != partitioner.Mixed {
+		t.Errorf("the routing is %s", routing)
+	}
+}
+
+// unsure samples nothing, and counts the records that are read. Its reads fail after limit of them.
+type unsure struct {
+	log.Log
+	read  atomic.Int64
+	limit int64
+}
+
+func (*unsure) Sample(context.Context, log.Position, log.Position, func(int, []log.Record)) (bool, error) {
+	return false, nil
+}
+
+func (l *unsure) Read(ctx context.Context, from log.Position, partitions []int, fn func(*log.Batch) error) error {
+	return l.Log.Read(ctx, from, partitions, func(b *log.Batch) error {
+		if l.read.Load() >= l.limit {
+			return log.ErrUnavailable
+		}
+		l.read.Add(int64(len(b.Records)))
+		return fn(b)
+	})
+}
+
+func TestCheckReadsEachRecordThatNoViewHasOnce(t *testing.T) {
+	lg, ctx := &unsure{Log: newLog(t)}, t.Context()
+	l := partitioner.NewLearner(lg)
+	produce(t, lg, named("crc32"), partitions, 1)
+	viewed, _ := lg.End(ctx)
+	produce(t, lg, named("crc32"), partitions, 2)
+	end, _ := lg.End(ctx)
+	learn(t, lg, l)
+	l.Trust(end, viewed, partitioner.For(lg, log.Partitioner{}).All())
+	if lg.limit = 1; !errors.Is(l.Check(ctx, end), log.ErrUnavailable) && lg.read.Load() < 60 {
+		t.Fatal("a check that was cut short has passed")
+	}
+	lg.limit = math.MaxInt64
+	for range 2 {
+		if err := l.Check(ctx, end); err != nil || lg.read.Load() != 60 {
+			t.Fatalf("the checks have read %d records, want 60: %v", lg.read.Load(), err)
+		}
+	}
+	if routing, _ := learn(t, lg, l); routing != "crc32" {
 		t.Errorf("the routing is %s", routing)
 	}
 }
