@@ -8,7 +8,6 @@ import (
 	"hash/crc32"
 	"math"
 	"math/rand/v2"
-	"os"
 	"slices"
 	"testing"
 	"time"
@@ -17,6 +16,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tabled/tabled/internal/logio/batch"
+	"github.com/tabled/tabled/internal/testkit/effort"
 	"github.com/tabled/tabled/log"
 )
 
@@ -37,7 +37,7 @@ func FuzzBatchAgainstFranzGo(f *testing.F) {
 // batches, so all of them must be read until they are damaged.
 func TestBatchAgainstFranzGo(t *testing.T) {
 	rounds := 1000
-	if os.Getenv("TABLED_SOAK") == "1" {
+	if effort.Soak() {
 		rounds = 100_000
 	}
 	random, mutantsRead := rand.New(rand.NewPCG(2, 0)), 0

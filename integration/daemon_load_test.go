@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,6 +12,8 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/tabled/tabled/internal/testkit/effort"
 )
 
 const (
@@ -25,7 +26,7 @@ const (
 // watcher follows one client, and must see every number once and in order.
 func TestDaemonUnderLoad(t *testing.T) {
 	length := 2 * time.Second
-	soak := os.Getenv("TABLED_SOAK") == "1"
+	soak := effort.Soak()
 	if soak {
 		length = time.Minute
 	}

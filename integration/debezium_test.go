@@ -15,6 +15,7 @@ import (
 
 	"github.com/tabled/tabled/format/debezium"
 	"github.com/tabled/tabled/integration/internal/product"
+	"github.com/tabled/tabled/internal/testkit/effort"
 	"github.com/tabled/tabled/table"
 )
 
@@ -140,7 +141,7 @@ func (f *followedTable) wantEqual(what string, view *table.View[sqlRow]) table.S
 func TestDebezium(t *testing.T) {
 	t.Parallel()
 	changes := 150
-	if os.Getenv("TABLED_SOAK") == "1" {
+	if effort.Soak() {
 		changes = 5000
 	}
 	r := rand.New(rand.NewPCG(1, 0))

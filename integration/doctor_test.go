@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"fmt"
 	"net/http"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -18,6 +17,7 @@ import (
 	"github.com/tabled/tabled/integration/internal/broker"
 	"github.com/tabled/tabled/integration/internal/jvm"
 	"github.com/tabled/tabled/internal/app/doctor"
+	"github.com/tabled/tabled/internal/testkit/effort"
 	"github.com/tabled/tabled/log"
 	"github.com/tabled/tabled/log/kafka"
 )
@@ -232,7 +232,7 @@ public class OpenTransaction {
 }`
 
 func TestDoctorFindsAPulsarTransaction(t *testing.T) {
-	if os.Getenv("TABLED_SOAK") != "1" {
+	if !effort.Soak() {
 		t.Skip("starts a broker of its own; set TABLED_SOAK=1")
 	}
 	t.Parallel()

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/tabled/tabled/integration/internal/proxy"
+	"github.com/tabled/tabled/internal/testkit/effort"
 	"github.com/tabled/tabled/internal/testkit/promise"
 	"github.com/tabled/tabled/log"
 )
@@ -40,7 +41,7 @@ func faultSeed(t *testing.T) uint64 {
 func inflict(t *testing.T, seed uint64, faults []fault) map[string]int {
 	t.Helper()
 	span := 10 * time.Second
-	if os.Getenv("TABLED_SOAK") == "1" {
+	if effort.Soak() {
 		span = 10 * time.Minute
 	}
 	rng, fired, start := rand.New(rand.NewPCG(seed, 0)), map[string]int{}, time.Now()

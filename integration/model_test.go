@@ -1,9 +1,9 @@
 package integration
 
 import (
-	"os"
 	"testing"
 
+	"github.com/tabled/tabled/internal/testkit/effort"
 	"github.com/tabled/tabled/internal/testkit/logtest"
 	"github.com/tabled/tabled/internal/testkit/tabletest"
 )
@@ -16,7 +16,7 @@ func TestModelOnTrimmedPulsar(t *testing.T) { runModel(t, trimmingPulsarHarness(
 
 func runModel(t *testing.T, h logtest.Harness) {
 	seeds, steps := uint64(1), 150
-	if os.Getenv("TABLED_SOAK") == "1" {
+	if effort.Soak() {
 		seeds, steps = 10, 1000
 	}
 	for seed := range seeds {

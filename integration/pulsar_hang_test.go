@@ -5,13 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"os"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/tabled/tabled/internal/testkit/effort"
 	"github.com/tabled/tabled/internal/testkit/promise"
 	"github.com/tabled/tabled/log"
 	"github.com/tabled/tabled/log/pulsar"
@@ -77,7 +77,7 @@ func TestPulsarReadDroppedBeforeItIsConfirmed(t *testing.T) {
 // over, while the topic is unloaded and connections are cut or go silent at
 // random commands. It runs for a minute, and only with TABLED_SOAK=1.
 func TestPulsarStartsUnderRapidFaults(t *testing.T) {
-	if os.Getenv("TABLED_SOAK") != "1" {
+	if !effort.Soak() {
 		t.Skip("set TABLED_SOAK=1")
 	}
 	const workers = 12 // and no other test beside them, whose goroutines would pass for leaks

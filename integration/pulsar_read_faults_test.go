@@ -23,6 +23,7 @@ import (
 	"github.com/tabled/tabled/integration/internal/broker"
 	"github.com/tabled/tabled/integration/internal/jvm"
 	"github.com/tabled/tabled/integration/internal/proxy"
+	"github.com/tabled/tabled/internal/testkit/effort"
 	"github.com/tabled/tabled/log"
 	"github.com/tabled/tabled/table"
 )
@@ -141,7 +142,7 @@ func testIdlePastExpiry(_ *testing.T, r *readTopic) {
 	r.trim()
 	r.must(r.Close())
 	idle := 6 * time.Second
-	if os.Getenv("TABLED_SOAK") != "" {
+	if effort.Soak() {
 		idle = 130 * time.Second
 	}
 	time.Sleep(idle)

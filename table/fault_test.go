@@ -6,13 +6,13 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
-	"os"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
 
 	"github.com/tabled/tabled/internal/engine/store"
+	"github.com/tabled/tabled/internal/testkit/effort"
 	"github.com/tabled/tabled/internal/testkit/storetest"
 	"github.com/tabled/tabled/log"
 	"github.com/tabled/tabled/log/embedded"
@@ -123,7 +123,7 @@ func TestCrashAtEveryWriteOfLoadAndSwap(t *testing.T) {
 		} else if !errors.Is(err, log.ErrUnavailable) || stored > 0 && !awaitsRebuild(t, image) {
 			t.Fatalf("crash %d lost the view: %v", i, err)
 		}
-		if i%4 == 0 || os.Getenv("TABLED_SOAK") != "" {
+		if i%4 == 0 || effort.Soak() {
 			v := must(openOn(t, image, lg, table.Options{Dir: onDisk.Dir}))
 			expect(t, v, tables[len(tables)-1])
 			check(t, v.Close())
@@ -136,7 +136,7 @@ func TestCrashAtEveryWriteOfLoadAndSwap(t *testing.T) {
 
 func TestErrorAtEachOperation(t *testing.T) {
 	step := 11
-	if os.Getenv("TABLED_SOAK") != "" {
+	if effort.Soak() {
 		step = 1
 	}
 	for at, fired := 0, true; fired; at += step {
@@ -198,7 +198,7 @@ func TestDamagedFilesNeverGiveAWrongTable(t *testing.T) {
 	rng, sound, lg := rand.New(rand.NewPCG(5, 6)), storetest.New(), newLog(t, 1)
 	tables := life(t, sound, lg)
 	want, rounds, rebuilt := tables[len(tables)-1], 6, 0
-	if os.Getenv("TABLED_SOAK") != "" {
+	if effort.Soak() {
 		rounds = 400
 	}
 	for _, path := range sound.Files(onDisk.Dir) {

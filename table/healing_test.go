@@ -13,6 +13,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/tabled/tabled/internal/testkit/effort"
 	"github.com/tabled/tabled/internal/testkit/storetest"
 	"github.com/tabled/tabled/log"
 	"github.com/tabled/tabled/log/memory"
@@ -40,6 +41,7 @@ func (b *logBook) String() string {
 func (b *logBook) logger() *slog.Logger { return slog.New(slog.NewTextHandler(b, nil)) }
 
 func TestAFullDiskIsRetriedRarelyAndTheOldRowsAnswer(t *testing.T) {
+	effort.Slow(t)
 	t.Parallel()
 	ctx, lg, disk, book := patient(t), newLog(t, 1), storetest.New(), new(logBook)
 	patch(t, lg, rows{"a": "1"})

@@ -17,6 +17,7 @@ import (
 	"github.com/twmb/franz-go/pkg/sr"
 	"github.com/twmb/franz-go/pkg/sr/srfake"
 
+	"github.com/tabled/tabled/internal/testkit/effort"
 	"github.com/tabled/tabled/log"
 	"github.com/tabled/tabled/log/embedded"
 )
@@ -75,6 +76,7 @@ func int64Key(n uint64) string { return string(binary.BigEndian.AppendUint64(nil
 
 // Each command is run, then run again with the flags that it has advised, and must give Ann's row.
 func TestAdviceGivesTheRows(t *testing.T) {
+	effort.Slow(t)
 	t.Parallel()
 	const (
 		name        = `{"name":"Ann"}`

@@ -17,11 +17,13 @@ import (
 
 	"github.com/tabled/tabled/internal/app/daemon/daemonfile"
 	"github.com/tabled/tabled/internal/logio/dirlock"
+	"github.com/tabled/tabled/internal/testkit/effort"
 	"github.com/tabled/tabled/log"
 )
 
 func TestScriptsThroughDaemon(t *testing.T) {
 	t.Parallel()
+	effort.Slow(t)
 	runScripts(t, true)
 }
 
@@ -77,6 +79,7 @@ func transcript(t *testing.T, dir string, args ...string) string {
 }
 
 func TestDaemonGivesTheSameOutput(t *testing.T) {
+	effort.Slow(t)
 	t.Parallel()
 	alone, served, elsewhere := t.TempDir(), t.TempDir(), t.TempDir()
 	url, stop, err := launchDaemon(served)

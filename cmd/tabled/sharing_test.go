@@ -19,6 +19,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tabled/tabled/internal/testkit/effort"
 	"github.com/tabled/tabled/log"
 )
 
@@ -176,6 +177,7 @@ func (p *process) changes(count int) (changes []string) {
 }
 
 func TestManyCommandsAtOnce(t *testing.T) {
+	effort.Slow(t)
 	s := newShell(t)
 	const puts, reads = 200, 40
 	s.run("put t first 1")
@@ -206,6 +208,7 @@ func TestManyCommandsAtOnce(t *testing.T) {
 }
 
 func TestShapesStateAndConditionsAtOnce(t *testing.T) {
+	effort.Slow(t)
 	s := newShell(t)
 	const each = 6
 	s.run("create t --partitions 2")
@@ -259,6 +262,7 @@ func TestPipesBetweenCommands(t *testing.T) {
 }
 
 func TestCommandsThatWaitKeepNobodyOut(t *testing.T) {
+	effort.Slow(t)
 	s := newShell(t)
 	s.fill("t")
 	scan, idle := s.start("scan t"), s.start("import t -")
@@ -282,6 +286,7 @@ func TestCommandsThatWaitKeepNobodyOut(t *testing.T) {
 }
 
 func TestAWatchAndAnImportOutlastDaemons(t *testing.T) {
+	effort.Slow(t)
 	s := newShell(t)
 	s.run("create t")
 	watch, imports := s.watch("t --index f"), s.start("import t -")
@@ -358,6 +363,7 @@ func TestAWatchSaysWhenADaemonHasOtherRows(t *testing.T) {
 }
 
 func TestAKilledCommandBlocksNobody(t *testing.T) {
+	effort.Slow(t)
 	s := newShell(t)
 	s.fill("t")
 	for round, line := range []string{"import t -", "watch t", "scan t", "import t -"} {

@@ -15,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/sr/srfake"
 
 	"github.com/tabled/tabled/format/registry"
+	"github.com/tabled/tabled/internal/testkit/effort"
 	"github.com/tabled/tabled/internal/testkit/sampletest"
 	"github.com/tabled/tabled/log"
 )
@@ -69,7 +70,7 @@ func TestSamples(t *testing.T) {
 
 // TestConfluentSerializers needs the Python packages that its script names.
 func TestConfluentSerializers(t *testing.T) {
-	if os.Getenv("TABLED_SOAK") != "1" {
+	if !effort.Soak() {
 		t.Skip("set TABLED_SOAK=1, and TABLED_PYTHON unless python3 has confluent-kafka")
 	}
 	s := srfake.New()

@@ -5,13 +5,13 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
-	"os"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/tabled/tabled/internal/logio/disk"
 	"github.com/tabled/tabled/internal/testkit/disktest"
+	"github.com/tabled/tabled/internal/testkit/effort"
 	"github.com/tabled/tabled/log"
 	"github.com/tabled/tabled/log/embedded"
 )
@@ -153,7 +153,7 @@ func sweep(t *testing.T, fn func(op int)) {
 
 func TestACrashAtAnyStepLosesNothing(t *testing.T) {
 	seeds := uint64(3)
-	if os.Getenv("TABLED_SOAK") == "1" {
+	if effort.Soak() {
 		seeds = 100
 	}
 	for seed := range seeds {
@@ -197,6 +197,7 @@ func TestWhatIsReadAfterAKillSurvivesAPowerCut(t *testing.T) {
 }
 
 func TestAFailingDiskNeedsNoRestart(t *testing.T) {
+	effort.Slow(t)
 	for _, count := range []int{1, 2, 9} {
 		t.Run(fmt.Sprint(count, " failures"), func(t *testing.T) {
 			t.Parallel()

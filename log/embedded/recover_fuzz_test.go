@@ -6,12 +6,12 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
-	"os"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/tabled/tabled/internal/logio/disk"
+	"github.com/tabled/tabled/internal/testkit/effort"
 	"github.com/tabled/tabled/log"
 	"github.com/tabled/tabled/log/embedded"
 )
@@ -122,7 +122,7 @@ func FuzzRecovery(f *testing.F) {
 // about, which look more like batches than any others.
 func TestRandomDamage(t *testing.T) {
 	rounds := 1000
-	if os.Getenv("TABLED_SOAK") == "1" {
+	if effort.Soak() {
 		rounds = 50_000
 	}
 	specimens, random, opened := newSpecimens(t), rand.New(rand.NewPCG(1, 0)), 0

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -12,6 +11,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/tabled/tabled/internal/testkit/effort"
 	"github.com/tabled/tabled/internal/testkit/linear"
 	"github.com/tabled/tabled/log"
 	"github.com/tabled/tabled/log/embedded"
@@ -71,8 +71,9 @@ func finish(t *testing.T, run *linear.Run) []linear.Call {
 }
 
 func TestLinearizableOnEmbedded(t *testing.T) {
+	effort.Slow(t)
 	each := 1000
-	if os.Getenv("TABLED_SOAK") == "1" {
+	if effort.Soak() {
 		each = 20_000
 	}
 	dir, rng := t.TempDir(), rand.New(rand.NewPCG(1, 0))

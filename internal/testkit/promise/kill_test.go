@@ -17,6 +17,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/tabled/tabled/internal/testkit/effort"
 	"github.com/tabled/tabled/log"
 	"github.com/tabled/tabled/log/embedded"
 	"github.com/tabled/tabled/table"
@@ -149,8 +150,9 @@ func killService(t *testing.T, dir string, stored, lines int, moment time.Durati
 }
 
 func TestAKilledProcessLosesNothing(t *testing.T) {
+	effort.Slow(t)
 	kills := 12
-	if os.Getenv("TABLED_SOAK") == "1" {
+	if effort.Soak() {
 		kills = 200
 	}
 	dir, random, stored := t.TempDir(), rand.New(rand.NewPCG(1, 2)), 0

@@ -13,6 +13,7 @@ import (
 
 	"github.com/tabled/tabled/internal/engine/expiry"
 	"github.com/tabled/tabled/internal/logio/backoff"
+	"github.com/tabled/tabled/internal/testkit/effort"
 	"github.com/tabled/tabled/internal/testkit/promise"
 	"github.com/tabled/tabled/log"
 	"github.com/tabled/tabled/table"
@@ -74,6 +75,7 @@ func TestASweepBeforeTheDeadlineIsCaught(t *testing.T) {
 }
 
 func TestEachCheckerCatchesItsBugs(t *testing.T) {
+	effort.Slow(t)
 	for name := range promise.Checkers {
 		if !slices.ContainsFunc(bugs, func(b bug) bool { return b.promise == name }) {
 			t.Errorf("no bug is planted for %s", name)

@@ -3,13 +3,13 @@ package promise_test
 import (
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"sync"
 	"syscall"
 	"testing"
 
 	"github.com/tabled/tabled/internal/testkit/disktest"
+	"github.com/tabled/tabled/internal/testkit/effort"
 	"github.com/tabled/tabled/internal/testkit/promise"
 	"github.com/tabled/tabled/log"
 )
@@ -177,8 +177,9 @@ func runSchedule(t *testing.T, seed uint64, total *tally) {
 }
 
 func TestThePromisesHoldUnderFaults(t *testing.T) {
+	effort.Slow(t)
 	schedules := uint64(2 * len(faults))
-	if os.Getenv("TABLED_SOAK") == "1" {
+	if effort.Soak() {
 		schedules = 1000
 	}
 	total := &tally{counts: map[string]int{}}

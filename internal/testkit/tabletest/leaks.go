@@ -15,6 +15,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/tabled/tabled/internal/testkit/effort"
 	"github.com/tabled/tabled/internal/testkit/logtest"
 	"github.com/tabled/tabled/log"
 	"github.com/tabled/tabled/table"
@@ -107,7 +108,7 @@ func momentsToClose() map[string]func(*scene, table.Options) *table.View[string]
 	}
 	// These fall wherever the machine's speed puts them.
 	millis := []int{0, 1, 3, 5, 10, 20, 40, 80}
-	if os.Getenv("TABLED_SOAK") == "1" {
+	if effort.Soak() {
 		for n := range 60 {
 			millis = append(millis, n)
 		}

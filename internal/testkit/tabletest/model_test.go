@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"fmt"
 	"math/rand/v2"
-	"os"
 	"testing"
 	"time"
 
 	"go.uber.org/goleak"
 
+	"github.com/tabled/tabled/internal/testkit/effort"
 	"github.com/tabled/tabled/internal/testkit/logtest"
 	"github.com/tabled/tabled/internal/testkit/tabletest"
 	"github.com/tabled/tabled/log"
@@ -20,7 +20,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func TestModelOnEmbedded(t *testing.T) {
 	seeds, steps := []uint64{1, 2}, 150
-	if os.Getenv("TABLED_SOAK") == "1" {
+	if effort.Soak() {
 		seeds, steps = append(seeds, rand.Uint64(), rand.Uint64(), rand.Uint64()), 5000
 	}
 	for name, cfg := range map[string]embedded.Config{
