@@ -10,10 +10,6 @@ import (
 )
 
 const (
-	// A connection's input buffer doubles while reads fill it, up to busyBuffer, and
-	// beyond that only for one long command.
-	firstBuffer = 4 << 10
-	busyBuffer  = 256 << 10
 	// flushBytes of replies are sent without waiting for the pipeline's end.
 	flushBytes = 64 << 10
 )
@@ -58,11 +54,12 @@ type conn struct {
 }
 
 func newConn(ctx context.Context, s *Server, socket net.Conn, tlsConfig *tls.Config) *conn {
-	c := &conn{server: s, outbox: newOutbox(socket, s.limits.strangerUnsent, s.limits.send)}
+	c := &conn{server: s}
+	c.ctx, c.cut = context.WithCancel(ctx)
+	c.outbox = newOutbox(socket, s.limits.strangerUnsent, s.limits.send, c.cut)
 	if c.socket = c.outbox; tlsConfig != nil {
 		c.socket = tls.Server(c.outbox, tlsConfig)
 	}
-	c.ctx, c.cut = context.WithCancel(ctx)
 	context.AfterFunc(c.ctx, func() { _ = socket.Close() })
 	return c
 }
@@ -90,33 +87,15 @@ func (c *conn) serve() {
 		c.permission = mayWrite
 	}
 
-	var p parser
-	input, timed := make([]byte, 0, firstBuffer), true
-	for !c.quitting && !c.server.stopping.Load() {
-		if timed && c.permission != mayNothing {
-			timed = false
-			stranger.Stop()
-			c.outbox.setLimit(c.server.limits.unsent)
-		}
-		n, err := c.socket.Read(input[len(input):cap(input)])
-		if n == 0 && err != nil {
-			return
-		}
-		input = input[:len(input)+n]
-		rest := c.answerAll(&p, input)
-		switch size := cap(input); {
-		case len(rest) == size, len(input) == size && size < busyBuffer && !timed:
-			input = append(make([]byte, 0, 2*size), rest...)
-		case len(rest) == 0 && size > busyBuffer:
-			input, p = make([]byte, 0, firstBuffer), parser{}
-		case len(rest) < len(input):
-			input = append(input[:0], rest...)
-		}
+	in := &input{conn: c, buf: make([]byte, 0, firstBuffer), stranger: stranger}
+	if in.ready() {
+		receive(c.socket, in)
 	}
 }
 
-// answerAll answers the whole commands of input, and returns the rest.
-func (c *conn) answerAll(p *parser, input []byte) []byte {
+// answerAll answers the whole commands of input, and returns the rest. It also reports
+// whether it ended by sending something.
+func (c *conn) answerAll(p *parser, input []byte) (rest []byte, sent bool) {
 	c.turn.Lock()
 	defer c.turn.Unlock()
 	for !c.quitting && c.ctx.Err() == nil {
@@ -142,14 +121,13 @@ func (c *conn) answerAll(p *parser, input []byte) []byte {
 		}
 	}
 	c.finishBatch()
-	c.flush()
-	return input
+	return input, c.flush()
 }
 
-// flush sends the replies, and then the pushes.
-func (c *conn) flush() {
+// flush sends the replies and then the pushes, and reports whether there were any.
+func (c *conn) flush() bool {
 	if c.takePushes(); len(c.out.buf) == 0 {
-		return
+		return false
 	}
 	if _, err := c.socket.Write(c.out.buf); err != nil {
 		c.cut()
@@ -157,6 +135,7 @@ func (c *conn) flush() {
 	if c.out.buf = c.out.buf[:0]; cap(c.out.buf) > busyBuffer {
 		c.out.buf = nil
 	}
+	return true
 }
 
 // patiently returns the context of a command that may wait for a log.

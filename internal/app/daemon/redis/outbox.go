@@ -12,6 +12,7 @@ type outbox struct {
 	net.Conn
 	writeNow func([]byte) int // writes what the socket takes without waiting
 	patience time.Duration    // with a client that takes nothing
+	cut      func()           // closes the socket without waiting for its reader
 
 	mu      sync.Mutex
 	changed sync.Cond
@@ -21,8 +22,8 @@ type outbox struct {
 	err     error
 }
 
-func newOutbox(socket net.Conn, limit int, patience time.Duration) *outbox {
-	o := &outbox{Conn: socket, writeNow: immediateWriter(socket), limit: limit, patience: patience}
+func newOutbox(socket net.Conn, limit int, patience time.Duration, cut func()) *outbox {
+	o := &outbox{Conn: socket, writeNow: immediateWriter(socket), limit: limit, patience: patience, cut: cut}
 	o.changed.L = &o.mu
 	return o
 }
@@ -66,7 +67,7 @@ func (o *outbox) send() {
 		o.mu.Lock()
 		if o.unsent -= len(data); err != nil {
 			o.err, o.unsent = err, 0
-			_ = o.Close()
+			o.cut()
 		}
 		o.changed.Broadcast()
 	}

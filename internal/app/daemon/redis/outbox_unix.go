@@ -20,7 +20,7 @@ func immediateWriter(socket net.Conn) func([]byte) int {
 	var pending []byte
 	var written int
 	write := func(fd uintptr) bool {
-		written, _ = syscall.Write(int(fd), pending)
+		written = writeSocket(fd, pending)
 		return true
 	}
 	return func(data []byte) int {

@@ -2,6 +2,9 @@ package redis
 
 import (
 	"crypto/tls"
+	"errors"
+	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -108,6 +111,35 @@ func TestPipelineMayBeSentBeforeAnyReplyIsRead(t *testing.T) {
 	for range commands {
 		if got, err := u.Receive(); err != nil || got.Text != text {
 			t.Fatal(len(got.Text), err)
+		}
+	}
+}
+
+// The command and the end of the stream may arrive together, or the command and a reset.
+func TestClientThatHangsUpAtOnceIsForgotten(t *testing.T) {
+	f := start(t, Config{})
+	for i := range 300 {
+		socket, err := net.Dial("tcp", f.address)
+		check(t, err)
+		tcp := socket.(*net.TCPConn)
+		_, err = tcp.Write([]byte([]string{"PING\r\n", "PING\r\n", "*1\r\n"}[i%3]))
+		check(t, err)
+		if i%3 > 0 {
+			check(t, errors.Join(tcp.SetLinger(0), tcp.Close()))
+			continue
+		}
+		check(t, errors.Join(tcp.CloseWrite(), tcp.SetDeadline(time.Now().Add(time.Minute))))
+		if all, err := io.ReadAll(tcp); err != nil || string(all) != "+PONG\r\n" {
+			t.Fatalf("got %q, %v", all, err)
+		}
+		check(t, tcp.Close())
+	}
+	u := f.dial()
+	for deadline := time.Now().Add(time.Minute); ; time.Sleep(10 * time.Millisecond) {
+		if info, err := u.Do("INFO"); strings.Contains(info.Text, "connected_clients:1\r\n") {
+			return
+		} else if err != nil || time.Now().After(deadline) {
+			t.Fatal(info.Text, err)
 		}
 	}
 }
