@@ -19,6 +19,7 @@ import (
 // daemonProcess is a running `tabled serve`.
 type daemonProcess struct {
 	url     string
+	pid     int
 	dir     string // its working directory
 	logPath string
 	output  *bufio.Reader // what it prints after its URL
@@ -60,6 +61,7 @@ func launchBinary(t *testing.T, binary string, env []string, args ...string) *da
 	if err != nil {
 		t.Fatal(err)
 	}
+	d.pid = cmd.Process.Pid
 	d.stop = sync.OnceValue(func() error {
 		defer killLate(cmd).Stop()
 		_ = cmd.Process.Signal(syscall.SIGTERM) // Wait tells of one that has ended

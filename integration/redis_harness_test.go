@@ -13,11 +13,15 @@ import (
 // of its Redis front.
 func startRedisFront(t *testing.T, args ...string) string {
 	t.Helper()
-	d := launchDaemon(t, nil, slices.Concat(args, []string{"--listen", "127.0.0.1:0", "--redis", "127.0.0.1:0"})...)
+	return launchDaemon(t, nil, slices.Concat(args, []string{"--listen", "127.0.0.1:0", "--redis", "127.0.0.1:0"})...).redisAddress(t)
+}
+
+func (d *daemonProcess) redisAddress(t *testing.T) string {
+	t.Helper()
 	line, err := d.output.ReadString('\n')
 	address, ok := strings.CutPrefix(strings.TrimSpace(line), "serving on redis://")
 	if !ok {
-		t.Fatalf("tabled %q printed %q, and no Redis address: %v", args, line, err)
+		t.Fatalf("tabled printed %q, and no Redis address: %v", line, err)
 	}
 	return address
 }

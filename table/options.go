@@ -104,7 +104,8 @@ const minMemoryBudget = 64 << 10
 
 // Pool is one cache and one memory budget for any number of views; see [Options.Pool].
 // Loads that run at once divide the budget. None waits for another, so each gets at least
-// 8 MiB. A pool needs no closing.
+// 8 MiB. At most 128 MiB of changes wait for all the views' watches together, and past that
+// the watch that is furthest behind ends with a [*LagError]. A pool needs no closing.
 type Pool engine.Pool
 
 // PoolOptions configure a [Pool]. The zero value gives it the memory of one view.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"reflect"
 	"slices"
 	"strings"
@@ -14,6 +15,7 @@ import (
 	"time"
 
 	"github.com/tabled/tabled/internal/logio/backoff"
+	"github.com/tabled/tabled/internal/testkit/effort"
 	"github.com/tabled/tabled/log"
 	"github.com/tabled/tabled/table"
 )
@@ -158,5 +160,41 @@ func TestAStuckLoadHoldsUpNoOtherViewOfItsPool(t *testing.T) {
 	check(t, stuck.Ready(patient(t)))
 	if _, err := table.Start(t.Context(), lg, table.String(), table.Options{Pool: pool, CacheBytes: 1}); err == nil {
 		t.Error("a view took both a pool and a cache size")
+	}
+}
+
+func TestWatchesOfAPoolShareOneBound(t *testing.T) {
+	effort.Slow(t)
+	ctx, pool := patient(t), must(table.NewPool(table.PoolOptions{}))
+	value, lagged := strings.Repeat("v", 1<<20), 0
+	var stalled []func() (table.Change[string], error, bool)
+	// A change holds the old value and the new. Each watch stays within its own 64 MiB.
+	writes := []int{30, 25, 25}
+	for _, n := range writes {
+		lg := newLog(t, 1)
+		v, w := open(t, lg, table.Options{Pool: pool}), table.NewWriter(lg, table.String(), table.WriterOptions{})
+		for range 2 { // they share their changes
+			next, stop := iter.Pull2(v.Watch(ctx, table.WatchOptions{}))
+			defer stop()
+			next()
+			stalled = append(stalled, next)
+		}
+		for range n {
+			check(t, v.WaitFor(ctx, must(w.Put(ctx, "a", value))))
+		}
+	}
+	for i, next := range stalled {
+		var err error
+		for n := 0; n < writes[i/2] && err == nil; n++ {
+			_, err, _ = next()
+		}
+		if errors.As(err, new(*table.LagError)) && i < 2 {
+			lagged++
+		} else if err != nil {
+			t.Errorf("watch %d: %v", i, err)
+		}
+	}
+	if lagged != 2 {
+		t.Errorf("%d of the two watches that were furthest behind have ended", lagged)
 	}
 }

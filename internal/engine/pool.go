@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"sync"
 
+	"github.com/tabled/tabled/internal/engine/quota"
 	"github.com/tabled/tabled/internal/engine/store"
 )
 
@@ -11,10 +12,14 @@ import (
 // since theirs may be stuck on a log that is out of reach.
 const minPooledBudget = 8 << 20
 
+// pooledWatchBytes bounds the changes that wait for all the watches of a pool.
+const pooledWatchBytes = 128 << 20
+
 // Pool is memory that several views share.
 type Pool struct {
 	cache              *store.Cache
 	budget, cacheBytes int
+	watches            *quota.Quota
 
 	mu    sync.Mutex
 	taken int // of the budget
@@ -24,7 +29,10 @@ type Pool struct {
 // NewPool returns a pool. Zero gives a view's default.
 func NewPool(memoryBudget, cacheBytes int) *Pool {
 	cacheBytes = cmp.Or(cacheBytes, DefaultCacheBytes)
-	return &Pool{cache: store.NewCache(cacheBytes), budget: cmp.Or(memoryBudget, DefaultMemoryBudget), cacheBytes: cacheBytes, views: map[*View]bool{}}
+	return &Pool{
+		cache: store.NewCache(cacheBytes), budget: cmp.Or(memoryBudget, DefaultMemoryBudget), cacheBytes: cacheBytes,
+		watches: quota.New(pooledWatchBytes), views: map[*View]bool{},
+	}
 }
 
 func (p *Pool) join(v *View) (leave func()) {

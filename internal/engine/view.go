@@ -97,6 +97,7 @@ func Start(ctx context.Context, lg log.Log, opts Options) (*View, error) {
 	pool, storeOptions := opts.Pool, store.Options{Dir: opts.Dir}
 	if pool == nil {
 		pool = NewPool(opts.MemoryBudget, opts.CacheBytes)
+		pool.watches = nil // each watch has its own limit
 	}
 	opts.MemoryBudget, opts.CacheBytes, storeOptions.Shared = pool.budget, pool.cacheBytes, pool.cache
 	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
@@ -126,6 +127,7 @@ func Start(ctx context.Context, lg log.Log, opts Options) (*View, error) {
 	}
 	v.Life, v.stop = context.WithCancelCause(context.WithoutCancel(ctx))
 	peers.add(v)
+	v.Watches.Quota = pool.watches
 	leavePool := pool.join(v)
 	go v.reportProgress()
 	go func() {

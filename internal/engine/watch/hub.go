@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 
 	"github.com/tabled/tabled/internal/engine/apply"
 	"github.com/tabled/tabled/internal/engine/notify"
+	"github.com/tabled/tabled/internal/engine/quota"
 	"github.com/tabled/tabled/internal/engine/store"
 )
 
@@ -14,6 +16,9 @@ var errLagging = errors.New("the watch's buffer is full")
 
 // Hub hands each commit to every watch, and never waits for one. The zero value works.
 type Hub struct {
+	// Quota, unless nil, bounds the commits that wait for the watches of several hubs.
+	Quota *quota.Quota
+
 	mu        sync.Mutex
 	all       map[*queue]bool
 	listeners map[*Listener]bool
@@ -22,8 +27,9 @@ type Hub struct {
 
 // queue holds the notices of one watch.
 type queue struct {
-	limit  int
-	filled notify.Flag
+	limit      int
+	filled     notify.Flag
+	leaveQuota func()
 
 	mu      sync.Mutex
 	notices []notice
@@ -34,11 +40,25 @@ type queue struct {
 // notice is a commit, or a rebuild as the tables before and after it. The
 // watch that takes a notice closes its snapshots.
 type notice struct {
-	commit   *apply.Commit
+	commit   *sharedCommit
 	old, new *store.Snapshot
 }
 
+// sharedCommit counts against the quota once, for as long as any queue has it.
+type sharedCommit struct {
+	*apply.Commit
+	quota *quota.Quota
+	users atomic.Int32
+}
+
+func (c *sharedCommit) release() {
+	if c != nil && c.users.Add(-1) == 0 {
+		c.quota.Add(-c.Size)
+	}
+}
+
 func (n notice) release() {
+	n.commit.release()
 	for _, s := range []*store.Snapshot{n.old, n.new} {
 		if s != nil {
 			s.Close()
@@ -61,7 +81,7 @@ func (h *Hub) join(limit int, begin func() error) (*queue, error) {
 		h.all = map[*queue]bool{}
 	}
 	q := &queue{limit: limit, filled: notify.NewFlag()}
-	h.all[q] = true
+	h.all[q], q.leaveQuota = true, h.Quota.Join(q)
 	return q, nil
 }
 
@@ -70,6 +90,7 @@ func (h *Hub) leave(q *queue) {
 	delete(h.all, q)
 	h.mu.Unlock()
 	q.fail(context.Canceled)
+	q.leaveQuota()
 }
 
 // Stage returns the stage that feeds the watches.
@@ -81,9 +102,16 @@ func (h *Hub) publish(c *apply.Commit) {
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	for q := range h.all {
-		q.push(notice{commit: c}, c.Size)
+	if len(h.all) == 0 {
+		return
 	}
+	shared := &sharedCommit{Commit: c, quota: h.Quota}
+	shared.users.Store(int32(len(h.all)))
+	h.Quota.Add(c.Size)
+	for q := range h.all {
+		q.push(notice{commit: shared}, c.Size)
+	}
+	h.Quota.Enforce()
 }
 
 // Swap calls replace, and gives each watch both generations to compare. That is
@@ -146,6 +174,19 @@ func (q *queue) push(n notice, size int) {
 	q.filled.Set()
 }
 
+// Held implements [quota.Holder]. A watch is not behind until a second notice waits.
+func (q *queue) Held() int {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if len(q.notices) < 2 {
+		return 0
+	}
+	return q.size
+}
+
+// Evict implements [quota.Holder].
+func (q *queue) Evict() { q.fail(errLagging) }
+
 // fail drops the queue, and makes next return the first such error.
 func (q *queue) fail(err error) {
 	q.mu.Lock()
@@ -182,6 +223,7 @@ func (q *queue) pop() (n notice, ok bool, err error) {
 	n, q.notices[0], q.notices = q.notices[0], notice{}, q.notices[1:]
 	if n.commit != nil {
 		q.size -= n.commit.Size
+		n.commit.release()
 	} else {
 		q.size -= q.limit / 4
 	}

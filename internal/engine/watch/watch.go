@@ -107,7 +107,7 @@ func (w *watch) run(ctx context.Context) error {
 		case errors.Is(err, errLagging):
 			return &LagError{Resume: w.position}
 		case n.commit != nil:
-			err = w.tellCommit(n.commit)
+			err = w.tellCommit(n.commit.Commit)
 		case err == nil:
 			err = w.tellRebuild(ctx, n)
 		}

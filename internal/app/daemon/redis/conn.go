@@ -24,12 +24,13 @@ const (
 
 // conn is one client. All but pushes belongs to whoever holds turn.
 type conn struct {
-	server *Server
-	id     int64
-	ctx    context.Context
-	cut    context.CancelFunc // closes the socket at once
-	outbox *outbox
-	socket net.Conn // the outbox, or TLS over it
+	server  *Server
+	id      int64
+	ctx     context.Context
+	cut     context.CancelFunc // closes the socket at once
+	account account
+	outbox  *outbox
+	socket  net.Conn // the outbox, or TLS over it
 
 	// turn is held from the first command of a read until the replies are sent. No
 	// invalidation can thus overtake the reply that it is about.
@@ -56,7 +57,11 @@ type conn struct {
 func newConn(ctx context.Context, s *Server, socket net.Conn, tlsConfig *tls.Config) *conn {
 	c := &conn{server: s}
 	c.ctx, c.cut = context.WithCancel(ctx)
-	c.outbox = newOutbox(socket, s.limits.strangerUnsent, s.limits.send, c.cut)
+	c.account = account{quota: s.quota, cut: func() {
+		s.cfg.Logger.Warn("disconnected the Redis client that held the most memory, since all together held too much", "client", socket.RemoteAddr(), "limit_bytes", s.limits.held)
+		c.cut()
+	}}
+	c.outbox = newOutbox(socket, s.limits.strangerUnsent, s.limits.send, &c.account, c.cut)
 	if c.socket = c.outbox; tlsConfig != nil {
 		c.socket = tls.Server(c.outbox, tlsConfig)
 	}
@@ -73,6 +78,8 @@ func (c *conn) turnAway() {
 }
 
 func (c *conn) serve() {
+	defer c.server.quota.Join(&c.account)()
+	defer c.account.close()
 	defer c.pushes.sender.Wait()
 	defer c.cut()
 	defer c.outbox.drain()

@@ -17,6 +17,7 @@ type input struct {
 	*conn
 	buf      []byte
 	parser   parser
+	counted  int
 	stranger *time.Timer // runs until the client has a permission, and is then nil
 }
 
@@ -45,6 +46,7 @@ func (in *input) took(n int) (sent bool) {
 	case len(rest) < len(in.buf):
 		in.buf = append(in.buf[:0], rest...)
 	}
+	in.account.set(&in.counted, max(cap(in.buf)-busyBuffer, 0)+in.multi.queuedBytes+in.multi.watchedBytes)
 	return sent
 }
 

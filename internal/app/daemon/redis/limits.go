@@ -14,6 +14,8 @@ type limits struct {
 	reply, unsent, strangerUnsent, pushes int
 	// tracked bounds the keys that one connection tracks.
 	tracked sizeLimit
+	// held bounds all of those, over all connections.
+	held int
 	// rows bounds the rows that one command looks through.
 	rows int
 
@@ -29,6 +31,7 @@ var defaultLimits = limits{
 	queued:      sizeLimit{10_000, 16 << 20},
 	reply:       64 << 20, unsent: 32 << 20, strangerUnsent: 16 << 10, pushes: 8 << 20,
 	tracked: sizeLimit{100_000, 16 << 20},
+	held:    256 << 20,
 	rows:    100_000,
 	auth:    10 * time.Second, send: 30 * time.Second, wait: 30 * time.Second, drain: 15 * time.Second,
 }

@@ -12,18 +12,21 @@ type outbox struct {
 	net.Conn
 	writeNow func([]byte) int // writes what the socket takes without waiting
 	patience time.Duration    // with a client that takes nothing
-	cut      func()           // closes the socket without waiting for its reader
+	account  *account
+	cut      func() // closes the socket without waiting for its reader
 
 	mu      sync.Mutex
 	changed sync.Cond
 	limit   int
 	queue   []byte
 	unsent  int // in the queue and with the sender, which runs while there is any
+	waiting int // bytes of a Write that waits for room
+	counted int
 	err     error
 }
 
-func newOutbox(socket net.Conn, limit int, patience time.Duration, cut func()) *outbox {
-	o := &outbox{Conn: socket, writeNow: immediateWriter(socket), limit: limit, patience: patience, cut: cut}
+func newOutbox(socket net.Conn, limit int, patience time.Duration, a *account, cut func()) *outbox {
+	o := &outbox{Conn: socket, writeNow: immediateWriter(socket), limit: limit, patience: patience, account: a, cut: cut}
 	o.changed.L = &o.mu
 	return o
 }
@@ -37,9 +40,12 @@ func (o *outbox) setLimit(limit int) {
 func (o *outbox) Write(data []byte) (int, error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	for o.unsent > o.limit {
+	defer o.count()
+	for o.waiting = len(data); o.unsent > o.limit; {
+		o.count()
 		o.changed.Wait()
 	}
+	o.waiting = 0
 	if o.err != nil {
 		return 0, o.err
 	}
@@ -52,6 +58,8 @@ func (o *outbox) Write(data []byte) (int, error) {
 	o.queue, o.unsent = append(o.queue, rest...), o.unsent+len(rest)
 	return len(data), nil
 }
+
+func (o *outbox) count() { o.account.set(&o.counted, o.unsent+o.waiting) }
 
 func (o *outbox) send() {
 	const piece = 256 << 10
@@ -69,6 +77,7 @@ func (o *outbox) send() {
 			o.err, o.unsent = err, 0
 			o.cut()
 		}
+		o.count()
 		o.changed.Broadcast()
 	}
 	o.queue = nil

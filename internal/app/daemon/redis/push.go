@@ -12,6 +12,7 @@ type pushQueue struct {
 
 	mu      sync.Mutex
 	out     encoder
+	counted int
 	sending bool
 	closed  bool
 }
@@ -30,6 +31,7 @@ func (c *conn) push(write func(*encoder)) {
 		return
 	}
 	write(&q.out)
+	c.account.set(&q.counted, len(q.out.buf))
 	if q.waiting.Store(true); !q.sending {
 		q.sending = true
 		q.sender.Go(c.sendPushes)
@@ -54,6 +56,7 @@ func (c *conn) takePushes() {
 		q.mu.Lock()
 		defer q.mu.Unlock()
 		c.out.buf, q.out.buf = append(c.out.buf, q.out.buf...), nil
+		c.account.set(&q.counted, 0)
 		q.waiting.Store(false)
 	}
 }

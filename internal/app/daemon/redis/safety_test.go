@@ -144,6 +144,30 @@ func TestClientThatHangsUpAtOnceIsForgotten(t *testing.T) {
 	}
 }
 
+func TestClientThatHoldsMostIsCutOffWhenAllHoldTooMuch(t *testing.T) {
+	f := start(t, Config{}, func(f *fixture) { f.server.limits.held = 4 << 20 })
+	large := strings.Repeat("v", 1<<20)
+	modest := f.dial()
+	modest.runs("MULTI => +OK\nSET t:a " + large + " => +QUEUED")
+	for name, command := range map[string][]string{"unread replies": {"ECHO", large}, "a transaction": {"SET", "t:b", large}} {
+		u := f.dial()
+		if name == "a transaction" {
+			u.runs("MULTI => +OK")
+		}
+		var err error
+		for sent := 0; err == nil && sent < 28; sent++ { // which is within its own limit for replies
+			err = u.Send(command)
+		}
+		for received := 0; err == nil && received < 28; received++ {
+			_, err = u.Receive()
+		}
+		if !resp.IsHangUp(err) {
+			t.Errorf("%s: %v", name, err)
+		}
+	}
+	modest.runs("DISCARD => +OK")
+}
+
 func TestClientThatNeverReadsIsCutOff(t *testing.T) {
 	u := start(t, Config{}, func(f *fixture) { f.server.limits.unsent, f.server.limits.send = 1<<10, 100*time.Millisecond }).dial()
 	var err error

@@ -22,6 +22,7 @@ import (
 	"time"
 
 	"github.com/tabled/tabled/internal/app/catalog"
+	"github.com/tabled/tabled/internal/engine/quota"
 	"github.com/tabled/tabled/internal/logio/backoff"
 )
 
@@ -53,6 +54,7 @@ type Server struct {
 	limits  limits
 	tables  *tables
 	hub     *hub
+	quota   *quota.Quota
 	cursors cursors
 	started time.Time
 
@@ -73,7 +75,7 @@ func New(cfg Config) *Server {
 // be called once.
 func (s *Server) Serve(ctx context.Context, listener net.Listener, tlsConfig *tls.Config) error {
 	life, cutOff := context.WithCancel(context.WithoutCancel(ctx))
-	s.hub = startHub(life, s.tables)
+	s.hub, s.quota = startHub(life, s.tables), quota.New(s.limits.held)
 	defer s.hub.running.Wait()
 	defer cutOff()
 	defer context.AfterFunc(ctx, func() { _ = listener.Close() })()

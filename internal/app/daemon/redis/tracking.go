@@ -16,8 +16,8 @@ type tracker struct {
 	optIn, optOut bool
 	prefixes      []interest // in broadcast mode
 
-	keys  map[*trackedKey]struct{}
-	bytes int
+	keys           map[*trackedKey]struct{}
+	bytes, counted int
 }
 
 // trackedKey is a key that some clients have read since it last changed.
@@ -218,13 +218,21 @@ func (t *tracker) add(f *feed, key string) *trackedKey {
 	}
 	if _, known := t.keys[k]; !known {
 		k.trackers[t], t.keys[k], t.bytes = struct{}{}, struct{}{}, t.bytes+len(key)
+		t.count()
 	}
 	return k
+}
+
+// count leaves out the entry that all the trackers of a key share.
+func (t *tracker) count() {
+	const entryBytes = 32
+	t.owner.account.set(&t.counted, t.bytes+entryBytes*len(t.keys))
 }
 
 func (t *tracker) forget(k *trackedKey) {
 	delete(t.keys, k)
 	t.bytes -= len(k.key)
+	t.count()
 	if delete(k.trackers, t); len(k.trackers) == 0 {
 		if delete(k.feed.tracked, k.key); k.expiry != nil {
 			k.expiry.Stop()

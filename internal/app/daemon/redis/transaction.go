@@ -35,17 +35,18 @@ func (c *conn) queue(k call) error {
 	if k.keys == noKeys && !k.has(queueable) {
 		return errorf("ERR '%s' cannot be part of a transaction; send it outside MULTI", k.name)
 	}
+	size := m.queuedBytes
 	for _, arg := range k.args {
-		m.queuedBytes += len(arg) + sliceBytes
+		size += len(arg) + sliceBytes
 	}
-	if len(m.calls) == limit.count || m.queuedBytes > limit.bytes {
+	if len(m.calls) == limit.count || size > limit.bytes {
 		return errorf("ERR a transaction is limited to %d commands and %d bytes", limit.count, limit.bytes)
 	}
 	args := make([][]byte, len(k.args))
 	for i, arg := range k.args {
 		args[i] = bytes.Clone(arg)
 	}
-	m.calls = append(m.calls, call{k.command, args})
+	m.calls, m.queuedBytes = append(m.calls, call{k.command, args}), size
 	c.out.status("QUEUED")
 	return nil
 }
