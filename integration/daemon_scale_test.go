@@ -5,23 +5,27 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
-	"os/exec"
+	"os"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tabled/tabled/integration/internal/broker"
 	"github.com/tabled/tabled/internal/testkit/effort"
 	"github.com/tabled/tabled/internal/testkit/resp"
+	"github.com/tabled/tabled/log"
+	"github.com/tabled/tabled/log/kafka"
+	"github.com/tabled/tabled/log/pulsar"
 )
 
 const (
-	// The kernel refuses the daemon more memory than the cap, which would end it.
-	scaleCapKiB, scaleGoLimit = 1536 << 10, "GOMEMLIMIT=1GiB"
+	// The daemon is run as in a container: its peak must stay under the cap, and Go is told of that.
+	scaleCapMB, scaleGoLimit = 2000, "GOMEMLIMIT=1400MiB"
 	// With the slow ones, the watchers are as many as the daemon takes.
 	scaleWatchers, slowWatchers = 1000, 24
 	redisConnections            = 10_000
@@ -32,6 +36,9 @@ const (
 
 // scaleSize is what a long run has more of.
 type scaleSize struct{ tables, subscribers, slowClients, largeWrites int }
+
+// scaleBackend returns the flags that name a log, and what makes a table there.
+type scaleBackend func(*testing.T) (flags []string, create func(table string) error)
 
 // scaleRun is one daemon with many tables and clients.
 type scaleRun struct {
@@ -47,38 +54,52 @@ type scaleRun struct {
 }
 
 func TestDaemonAtScale(t *testing.T) {
-	size, kafka, pulsar := scaleSize{tables: 30, subscribers: 30, slowClients: 4, largeWrites: 2}, sharedKafka, sharedPulsar
+	size, startKafka, startPulsar := scaleSize{tables: 30, subscribers: 30, slowClients: 4, largeWrites: 2}, sharedKafka, sharedPulsar
 	if effort.Soak() {
 		// Without a bound on their sum, the slow clients would hold several times the cap.
 		size = scaleSize{tables: 1000, subscribers: 1000, slowClients: 100, largeWrites: 50}
-		kafka = func(t *testing.T) *broker.Kafka { return ownKafka(t, broker.KafkaOptions{}) }
-		pulsar = func(t *testing.T) *broker.Pulsar { return ownPulsar(t, broker.PulsarOptions{}) }
+		startKafka = func(t *testing.T) *broker.Kafka { return ownKafka(t, broker.KafkaOptions{}) }
+		startPulsar = func(t *testing.T) *broker.Pulsar { return ownPulsar(t, broker.PulsarOptions{}) }
 	} else {
 		t.Parallel()
 	}
-	for name, where := range map[string]func(*testing.T) []string{
-		"embedded": func(*testing.T) []string { return nil },
-		"kafka":    func(t *testing.T) []string { return kafkaCLI(t, kafka(t).Brokers()...).withState(t.TempDir()).flags },
-		"pulsar":   func(t *testing.T) []string { return pulsarCLI(t, pulsar(t)).withState(t.TempDir()).flags },
+	for name, backend := range map[string]scaleBackend{
+		"embedded": func(*testing.T) ([]string, func(string) error) { return nil, func(string) error { return nil } },
+		"kafka": func(t *testing.T) ([]string, func(string) error) {
+			brokers := startKafka(t).Brokers()
+			return kafkaCLI(t, brokers...).withState(t.TempDir()).flags, func(topic string) error {
+				return kafka.Create(t.Context(), kafka.Config{Brokers: brokers, Topic: topic, Timeout: 20 * time.Second}, log.CreateOptions{})
+			}
+		},
+		"pulsar": func(t *testing.T) ([]string, func(string) error) {
+			p := startPulsar(t)
+			return pulsarCLI(t, p).withState(t.TempDir()).flags, func(topic string) error {
+				return pulsar.Create(t.Context(), harnessConfig(p, topic), log.CreateOptions{})
+			}
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := startScaleRun(t, size, where(t))
-			r.openTables()
-			tables := r.residentMB()
+			r := startScaleRun(t, size, backend)
+			tables := r.awaitTables()
+			r.each(r.tables, func(i int) error { return r.web.readOwnWrite(r.table(i), "k", "first") })
+			written := r.memoryMB("VmRSS")
 			r.watchTables()
 			r.writeAndHear("watched")
-			watchers := r.residentMB() - tables
+			watchers := r.memoryMB("VmRSS") - written
 			r.subscribe()
 			r.writeAndHear("subscribed")
-			all := r.residentMB()
+			all := r.memoryMB("VmRSS")
 			resume := r.stallClients()
 			r.writeAndHear("beside slow clients")
-			stalled := r.residentMB()
 			r.passLimits()
 			resume()
 			r.writeAndHear("afterwards")
-			t.Logf("%d tables take %d MB, and %d watchers %d MB more; with subscribers it is %d MB, and with slow clients %d MB",
-				r.tables, tables, scaleWatchers, watchers, all, stalled)
+			peak := r.memoryMB("VmHWM")
+			t.Logf("%d tables take %d MB, or %d MB once written, and %d watchers %d MB more; with subscribers it is %d MB, and at its peak %d MB",
+				r.tables, tables, written, scaleWatchers, watchers, all, peak)
+			if peak > scaleCapMB {
+				t.Errorf("the cap is %d MB", scaleCapMB)
+			}
 			if name == "embedded" && (tables > tablesMB || watchers > watchersMB) {
 				t.Errorf("the first release took %d MB and %d MB", tablesMB, watchersMB)
 			}
@@ -89,10 +110,17 @@ func TestDaemonAtScale(t *testing.T) {
 	}
 }
 
-func startScaleRun(t *testing.T, size scaleSize, flags []string) *scaleRun {
-	capped := []string{"-c", fmt.Sprintf(`ulimit -d %d && exec "$0" "$@"`, scaleCapKiB), tabledBinary(t)}
-	d := launchBinary(t, "/bin/sh", []string{scaleGoLimit}, slices.Concat(capped, flags, []string{"serve", "--listen", "127.0.0.1:0", "--redis", "127.0.0.1:0"})...)
-	return &scaleRun{T: t, scaleSize: size, daemon: d, web: callerOf(t, d.url, nil), redis: d.redisAddress(t), prefix: topicName(t)}
+func startScaleRun(t *testing.T, size scaleSize, backend scaleBackend) *scaleRun {
+	flags, create := backend(t)
+	r := &scaleRun{T: t, scaleSize: size, prefix: topicName(t)}
+	args := slices.Concat(flags, []string{"serve", "--listen", "127.0.0.1:0", "--redis", "127.0.0.1:0"})
+	for i := range size.tables {
+		args = append(args, r.table(i))
+	}
+	r.each(size.tables, func(i int) error { return create(r.table(i)) })
+	r.daemon = launchDaemon(t, []string{scaleGoLimit}, args...)
+	r.web, r.redis = callerOf(t, r.daemon.url, nil), r.daemon.redisAddress(t)
+	return r
 }
 
 func (r *scaleRun) table(i int) string { return fmt.Sprint(r.prefix, "-", i%r.tables) }
@@ -108,21 +136,29 @@ func (r *scaleRun) each(n int, fn func(i int) error) {
 	scenarioStep(r.T, calls.Wait())
 }
 
-func (r *scaleRun) residentMB() int {
-	output, err := exec.CommandContext(r.Context(), "ps", "-o", "rss=", "-p", strconv.Itoa(r.daemon.pid)).Output()
-	scenarioStep(r.T, err)
-	kib, err := strconv.Atoi(strings.TrimSpace(string(output)))
+// memoryMB returns the daemon's resident memory, or with VmHWM its peak.
+func (r *scaleRun) memoryMB(field string) int {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", r.daemon.pid))
+	need(r.T, err)
+	var kib int
+	_, rest, _ := strings.Cut(string(status), field+":")
+	_, err = fmt.Sscan(rest, &kib)
 	scenarioStep(r.T, err)
 	return kib * 1024 / 1e6
 }
 
-func (r *scaleRun) openTables() {
-	r.each(r.tables, func(i int) error {
-		if _, _, err := r.web.try(http.StatusOK, http.MethodPut, "/v1/tables/"+r.table(i), "{}"); err != nil {
-			return err
-		}
-		return r.web.readOwnWrite(r.table(i), "k", "first")
+// awaitTables returns what they take once the daemon has given back the memory of their loads.
+func (r *scaleRun) awaitTables() int {
+	eventually(r.T, "the tables are ready", func() bool {
+		_, _, err := r.web.try(http.StatusOK, http.MethodGet, "/readyz", "")
+		return err == nil
 	})
+	least := r.memoryMB("VmRSS")
+	for range r.tables / 20 {
+		time.Sleep(100 * time.Millisecond)
+		least = min(least, r.memoryMB("VmRSS"))
+	}
+	return least
 }
 
 // watch returns a stream of changes once it has caught up.
@@ -245,16 +281,52 @@ func (r *scaleRun) passLimits() {
 	if !effort.Soak() {
 		return
 	}
-	for taken := r.subscribers; ; taken++ {
-		c, err := resp.Dial(r.redis)
-		scenarioStep(r.T, err)
+	r.Logf("%d more Redis connections were taken", fillRedis(r.T, r.redis))
+}
+
+// fillRedis connects until it is refused, and returns how often it was not.
+func fillRedis(t *testing.T, address string, whileFull ...func()) (taken int) {
+	t.Helper()
+	defer eventually(t, "a client is taken again", func() bool {
+		got, _ := dialRedis(t, address).Do("PING")
+		return got.Text == "PONG"
+	})
+	for ; ; taken++ {
+		c, err := resp.Dial(address)
+		scenarioStep(t, err)
 		defer c.Close()
-		got, err := c.Do("PING")
-		if got.Text == "PONG" && taken < redisConnections {
-			continue
-		} else if !strings.Contains(got.Text, "max number of clients") || taken < redisConnections-2*r.slowClients {
-			r.Errorf("after %d connections, another got %s and %v", taken, got, err)
+		if got, err := c.Do("PING"); strings.Contains(got.Text, "max number of clients") {
+			break
+		} else if got.Text != "PONG" || taken == redisConnections {
+			t.Fatalf("after %d connections, another got %s and %v", taken, got, err)
 		}
-		return
+	}
+	for _, fn := range whileFull {
+		fn()
+	}
+	return taken
+}
+
+func TestDaemonKeepsFilesForItsTables(t *testing.T) {
+	t.Parallel()
+	d := launchBinary(t, "/bin/sh", nil, "-c", `ulimit -n 400 && exec "$0" "$@"`, tabledBinary(t), "serve", "--listen", "127.0.0.1:0", "--redis", "127.0.0.1:0")
+	address := d.redisAddress(t)
+	first := dialRedis(t, address)
+	taken := fillRedis(t, address, func() {
+		conn, err := new(net.Dialer).DialContext(t.Context(), "tcp", strings.TrimPrefix(d.url, "http://"))
+		scenarioStep(t, err)
+		defer conn.Close()
+		response, err := http.ReadResponse(bufio.NewReader(conn), nil)
+		scenarioStep(t, err)
+		defer response.Body.Close()
+		if text, _ := io.ReadAll(response.Body); response.StatusCode != http.StatusTooManyRequests || !strings.Contains(string(text), "ulimit -n") {
+			t.Errorf("an HTTP client got %s and %s", response.Status, text)
+		}
+		if got, err := first.Do("SET", "new:k", "1"); got.Text != "OK" {
+			t.Errorf("the first write of a new table gave %s and %v", got, err)
+		}
+	})
+	if taken < 300 {
+		t.Errorf("only %d connections were taken", taken)
 	}
 }

@@ -11,6 +11,8 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"os/exec"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -362,4 +364,30 @@ func TestFleetFindsMappedKeysHoweverTheyAreSpelled(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestFleetAnswersInTheMidstOfAChangeOfHosts(t *testing.T) {
+	t.Parallel()
+	f := startFleet(t, kafkaFleetTopic(t, 32), "--shards", "32")
+	old := f.members()
+	a, b, c, d := old[0], old[1], old[2], f.newHost()
+	a.want(http.StatusOK, http.MethodPut, f.path+"/keys/k", "1")
+	// Some shard moves from a and b to b and d, which c has not heard of.
+	all := append(slices.Clone(old), d)
+	f.launch(d, all)
+	d.await("/readyz", "")
+	f.restart(a, all)
+	b.end(syscall.SIGTERM)
+	if count := c.want(http.StatusOK, http.MethodGet, f.path+"/count?fresh=true", ""); !strings.Contains(count, `"count":1`) {
+		t.Errorf("the count is %s", count)
+	}
+
+	f.launch(b, all)
+	b.await("/readyz", "")
+	f.restart(c, all)
+	b.end(syscall.SIGTERM)
+	eventually(t, "status names the host that is down", func() bool {
+		said, _ := exec.CommandContext(t.Context(), tabledBinary(t), "--log", c.url, "--token", fleetReadToken, "status", f.name).Output()
+		return regexp.MustCompile(regexp.QuoteMeta(b.advertised()) + ` +unreachable`).Match(said)
+	})
 }

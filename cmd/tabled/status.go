@@ -82,6 +82,13 @@ func (a *app) printStatus(status table.Status) error {
 	for _, warning := range status.Warnings {
 		fmt.Fprintf(&text, "warning\t%s\n", warning.Message)
 	}
+	for _, shard := range status.Shards {
+		for _, replica := range shard.Replicas {
+			if replica.State != string(table.StateReady) {
+				fmt.Fprintf(&text, "shard %d on %s\t%s\n", shard.Shard, replica.Host, replica.State)
+			}
+		}
+	}
 	text.WriteString("\npartition\tnext\tend\tlag\n")
 	for _, p := range status.Partitions {
 		fmt.Fprintf(&text, "%d\t%v\t%v\t%d\n", p.Partition, p.Next, p.End, p.Lag)

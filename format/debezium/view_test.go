@@ -149,3 +149,21 @@ func TestTruncateStopsTheView(t *testing.T) {
 	fold(t, topic{{record(id1, insert(id1)), record(none, event("t", "null", "null"))}}, plain).
 		check(t, result{stopped: "…truncated"})
 }
+
+func TestDeleteWithNoKeyNeverTakesAKeysDefault(t *testing.T) {
+	const key = `{"schema":{"type":"struct","fields":[{"type":"int32","field":"id","default":0}]},"payload":{"id":0}}`
+	created := log.Record{Key: []byte(key), Value: []byte(`{"after":{"id":0},"source":{"connector":"postgresql"},"op":"c"}`)}
+	deleted := log.Record{Value: []byte(`{"before":{"name":"x"},"source":{"connector":"postgresql"},"op":"d"}`)}
+	fold(t, topic{{at(1, deleted), at(2, created)}}, debezium.Options{}).check(t, result{rows: map[string]string{"0": `{"id":0}`}, keyless: 1})
+
+	lg := newLog(t)
+	topic{{at(1, deleted), at(2, deleted)}, {at(2, created)}}.appendTo(t, lg)
+	view, err := table.Open(t.Context(), lg, table.Bytes(), table.Options{Mapping: debezium.Mapping(debezium.Options{})})
+	if err == nil {
+		defer view.Close()
+		_, err = view.Len()
+	}
+	if !errors.Is(err, table.ErrMixedKeys) {
+		t.Errorf("with a delete in the row's millisecond: %v", err)
+	}
+}

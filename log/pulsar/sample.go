@@ -61,12 +61,13 @@ func (s *sampler) sample(ctx context.Context, places int) (err error) {
 	if s.raw, err = s.rawStart(ctx); err != nil {
 		return err
 	}
+	if s.last == wire.Latest { // with no end to go by, nobody could read the rest later
+		return s.scan(ctx, s.at, math.MaxInt)
+	}
 	if err = s.scan(ctx, s.at, sampleBytes*places/2); err != nil || !s.at.Before(s.last) {
 		return err
 	}
-	if s.skipped.Store(true); s.last == wire.Latest {
-		return nil
-	}
+	s.skipped.Store(true)
 	first, steps := s.at, int64(max(places/4, 1))
 	for i := int64(1); i <= steps && err == nil; i++ {
 		err = s.scan(ctx, wire.ID{Ledger: first.Ledger + (s.last.Ledger-first.Ledger)*i/steps}, sampleBytes)

@@ -9,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/tabled/tabled/internal/logio/partitioner"
 	"github.com/tabled/tabled/log"
@@ -75,7 +74,7 @@ func (l *Local) viewOf(name string) View {
 	if view.Format != nil && IsStateTable(name, l.opts.StateTable) {
 		view.Format, view.Encoder, view.SpellKey, view.Shape = nil, nil, nil, maps.Clone(view.Shape)
 		maps.DeleteFunc(view.Shape, func(setting, _ string) bool {
-			return setting != ShapeSubset && !strings.HasPrefix(setting, ShapeIndex)
+			return setting != ShapeSubset && !isIndex(setting)
 		})
 	}
 	return view

@@ -12,6 +12,8 @@ import (
 	"io"
 	"log/slog"
 	"net"
+	"runtime"
+	"runtime/debug"
 	"slices"
 	"sync"
 	"time"
@@ -137,6 +139,7 @@ func Run(ctx context.Context, c Config) (err error) {
 		Catalog:   served.Routed, Tables: served.names, OnlyNamed: served.onBroker,
 		ReadTokens: access.readTokens, WriteTokens: access.writeTokens, ReadOnly: f.access.readOnly,
 		Hosts: access.hosts, Version: c.Version, Logger: logger, Snapshots: opts.Snapshots.To,
+		Loaded: giveMemoryBack,
 	}
 	if opts.Sharded {
 		joined, err := member.join(served, &cfg)
@@ -178,7 +181,13 @@ func Run(ctx context.Context, c Config) (err error) {
 	}
 	defer func() { err = cmp.Or(err, stopRedis()) }()
 	defer context.AfterFunc(ctx, func() { logger.Info("stopping", "cause", context.Cause(ctx)) })()
-	return s.Serve(serving, listener, access.tls)
+	return s.Serve(serving, access.sparing(listener, httpRefusal(), logger), access.tls)
+}
+
+// giveMemoryBack returns what the loads took, which would otherwise take minutes.
+func giveMemoryBack() {
+	runtime.GC() // pooled buffers outlast one collection
+	debug.FreeOSMemory()
 }
 
 // withdrawTimeout keeps a command that was suspended from holding up a stop.

@@ -64,7 +64,7 @@ func (r redisFront) start(ctx context.Context, web server.Config, announce func(
 	})
 	ctx, cancel := context.WithCancel(ctx)
 	stopped := make(chan error, 1)
-	go func() { stopped <- s.Serve(ctx, r.listener, r.access.tls) }()
+	go func() { stopped <- s.Serve(ctx, r.access.sparing(r.listener, redisRefusal, web.Logger), r.access.tls) }()
 	stop = func() error { cancel(); return <-stopped }
 
 	r.access.warn(web.Logger)

@@ -101,12 +101,12 @@ func prefixOf(key []byte) uint64 {
 }
 
 // CommonPrefix returns how many bytes a and b share at their start.
-func CommonPrefix[S string | []byte](a, b S) int {
-	if len(a) <= len(b) && string(a) == string(b[:len(a)]) {
-		return len(a)
+func CommonPrefix[S string | []byte](a, b S) (n int) {
+	most := min(len(a), len(b))
+	for n+8 <= most && string(a[n:n+8]) == string(b[n:n+8]) {
+		n += 8
 	}
-	n := 0
-	for n < len(b) && a[n] == b[n] {
+	for n < most && a[n] == b[n] {
 		n++
 	}
 	return n

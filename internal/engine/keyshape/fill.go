@@ -97,5 +97,5 @@ func (s *Shape) fills(wider *Shape) bool {
 			return false
 		}
 	}
-	return s.Type == wider.Type && shared == len(s.Parts) && len(wider.Parts) > shared
+	return !s.keyless() && s.Type == wider.Type && shared == len(s.Parts) && len(wider.Parts) > shared
 }

@@ -136,7 +136,8 @@ func (s Seen) Conflict() (c Conflict, found bool) {
 func (u *Use) misses(old *Use) bool {
 	switch {
 	case u.Shape.keyless(): // no later value shows which row went
-		return u.Last.Compare(old.First) > 0
+		tied := u.Last.Millis == old.First.Millis && u.Last.ID.Partition != old.First.ID.Partition
+		return tied || u.Last.Compare(old.First) > 0
 	case u.HasValue:
 		return u.LastValue.Compare(old.LastValue) > 0 && old.Shape.Conflicts(u.Shape)
 	}

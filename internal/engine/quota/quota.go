@@ -9,7 +9,7 @@ import (
 
 // Holder is one consumer. Its methods are called on any goroutine.
 type Holder interface {
-	// Held returns the bytes that it holds, or zero if it must not be evicted.
+	// Held returns the bytes that it may be evicted for.
 	Held() int
 	// Evict ends it. It must have given its bytes back by the time that this returns.
 	Evict()
@@ -58,13 +58,14 @@ func (q *Quota) Enforce() {
 	defer q.mu.Unlock()
 	for q.used.Load() > q.limit {
 		var largest Holder
-		most := 0
+		most, all := 0, int64(0)
 		for h := range q.holders {
-			if held := h.Held(); held > most {
+			held := h.Held()
+			if all += int64(held); held > most {
 				largest, most = h, held
 			}
 		}
-		if largest == nil {
+		if all <= q.limit { // the excess is in bytes that no eviction frees
 			return
 		}
 		delete(q.holders, largest)

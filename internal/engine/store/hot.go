@@ -97,7 +97,8 @@ type hotRows struct {
 
 	// misses has the hashes of some keys that were lately not found here. Only
 	// such a key is added, so that reads all over a large table add next to none.
-	misses [missSlots]atomic.Uint32
+	// A table that fits whole never needs them.
+	misses func() *[missSlots]atomic.Uint32
 
 	// mu is held to add or remove rows, and throughout a commit.
 	mu      sync.Mutex
@@ -119,6 +120,7 @@ func hotSize(key string, row *Row) int { return (len(key)+len(row.Cell))*5/4 + h
 
 func newHotRows(limit int, room *atomic.Int64) *hotRows {
 	h := &hotRows{limit: limit, room: room, seed: maphash.MakeSeed()}
+	h.misses = sync.OnceValue(func() *[missSlots]atomic.Uint32 { return new([missSlots]atomic.Uint32) })
 	h.clear()
 	return h
 }
@@ -166,7 +168,7 @@ func (h *hotRows) offer(key string, row *Row, rows int64, commits uint64) {
 }
 
 func (h *hotRows) missedBefore(hash uint64) bool {
-	slot, tag := &h.misses[hash%missSlots], uint32(hash>>32)
+	slot, tag := &h.misses()[hash%missSlots], uint32(hash>>32)
 	if slot.Load() == tag {
 		return true
 	}

@@ -2,12 +2,13 @@ package store
 
 import (
 	"encoding/binary"
-	"math/bits"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/sstable"
 	"github.com/cockroachdb/pebble/v2/sstable/block"
 	"github.com/cockroachdb/pebble/v2/sstable/rowblk"
+
+	"github.com/tabled/tabled/internal/engine/extsort"
 )
 
 const (
@@ -60,7 +61,7 @@ func (e *tableEncoder) add(key, value []byte) error {
 	if e.inBlock%restartInterval == 0 {
 		e.restarts = binary.LittleEndian.AppendUint32(e.restarts, uint32(len(e.block)))
 	} else {
-		shared = sharedBytes(e.last, key)
+		shared = extsort.CommonPrefix(e.last, key)
 	}
 	b := binary.AppendUvarint(e.block, uint64(shared))
 	b = binary.AppendUvarint(b, uint64(len(key)-shared+8))
@@ -73,18 +74,6 @@ func (e *tableEncoder) add(key, value []byte) error {
 	}
 	e.entries, e.keyBytes, e.valueBytes = e.entries+1, e.keyBytes+uint64(len(key))+8, e.valueBytes+uint64(len(value))
 	return e.err
-}
-
-func sharedBytes(a, b []byte) (n int) {
-	for ; n+8 <= min(len(a), len(b)); n += 8 {
-		if differing := binary.LittleEndian.Uint64(a[n:]) ^ binary.LittleEndian.Uint64(b[n:]); differing != 0 {
-			return n + bits.TrailingZeros64(differing)/8
-		}
-	}
-	for n < min(len(a), len(b)) && a[n] == b[n] {
-		n++
-	}
-	return n
 }
 
 // endBlock writes the block of rows. next is the key after it, or nil at the table's end.

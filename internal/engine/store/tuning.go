@@ -2,6 +2,7 @@ package store
 
 import (
 	"fmt"
+	"runtime"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
@@ -51,6 +52,8 @@ func (g *Generation) pebbleOptions() *pebble.Options {
 	// allowed than before, and its goroutine outlives an Open that fails. We allow
 	// one at a time, always.
 	opts.Experimental.CompactionScheduler = pebble.NewConcurrencyLimitSchedulerWithNoPeriodicGrantingForTest()
+	// Each shard has a goroutine, and the default is one for each core in every view.
+	opts.Experimental.FileCacheShards = max(runtime.GOMAXPROCS(0)/4, 1)
 	opts.Levels[0].FilterPolicy = filterPolicy
 	if g.store == nil || g.store.opts.Dir == "" { // it has no direct reader
 		opts.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionFastest })

@@ -31,10 +31,11 @@ type queue struct {
 	filled     notify.Flag
 	leaveQuota func()
 
-	mu      sync.Mutex
-	notices []notice
-	size    int
-	err     error // comes after the queue
+	mu          sync.Mutex
+	notices     []notice
+	size        int
+	commitBytes int   // of the size; the rest stands for rebuilds
+	err         error // comes after the queue
 }
 
 // notice is a commit, or a rebuild as the tables before and after it. The
@@ -55,6 +56,13 @@ func (c *sharedCommit) release() {
 	if c != nil && c.users.Add(-1) == 0 {
 		c.quota.Add(-c.Size)
 	}
+}
+
+func (n notice) commitBytes() int {
+	if n.commit == nil {
+		return 0
+	}
+	return n.commit.Size
 }
 
 func (n notice) release() {
@@ -164,7 +172,7 @@ func (q *queue) push(n notice, size int) {
 	// One commit always fits, or a large one would end every watch.
 	accepted := q.err == nil && (len(q.notices) == 0 || q.size+size <= q.limit)
 	if accepted {
-		q.notices, q.size = append(q.notices, n), q.size+size
+		q.notices, q.size, q.commitBytes = append(q.notices, n), q.size+size, q.commitBytes+n.commitBytes()
 	}
 	q.mu.Unlock()
 	if !accepted {
@@ -174,14 +182,14 @@ func (q *queue) push(n notice, size int) {
 	q.filled.Set()
 }
 
-// Held implements [quota.Holder]. A watch is not behind until a second notice waits.
+// Held implements [quota.Holder]. As in push, one commit always fits.
 func (q *queue) Held() int {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if len(q.notices) < 2 {
+	if len(q.notices) == 0 {
 		return 0
 	}
-	return q.size
+	return q.commitBytes - q.notices[0].commitBytes()
 }
 
 // Evict implements [quota.Holder].
@@ -222,7 +230,7 @@ func (q *queue) pop() (n notice, ok bool, err error) {
 	}
 	n, q.notices[0], q.notices = q.notices[0], notice{}, q.notices[1:]
 	if n.commit != nil {
-		q.size -= n.commit.Size
+		q.size, q.commitBytes = q.size-n.commit.Size, q.commitBytes-n.commit.Size
 		n.commit.release()
 	} else {
 		q.size -= q.limit / 4

@@ -97,6 +97,17 @@ func (t *shardedTable) preferred(s *shard) []*host {
 	return hosts
 }
 
+// holders yields the hosts to ask for a shard. If none of this host's list has it ready, as
+// the failure so far tells, those of other lists follow.
+func (t *shardedTable) holders(ctx context.Context, s *shard, failure *shardError) iter.Seq[*host] {
+	return func(yield func(*host) bool) {
+		stops := func(h *host) bool { return !yield(h) }
+		if !slices.ContainsFunc(t.preferred(s), stops) && (failure.kind == nil || errors.Is(failure.kind, table.ErrNotReady)) {
+			_ = slices.ContainsFunc(t.fleet.unlisted(ctx), stops)
+		}
+	}
+}
+
 // ask returns the answer of the first host that gives one for a shard. If the holders are
 // only behind or loading, it asks again until patience has passed.
 func (t *shardedTable) ask(ctx context.Context, l *layout, s *shard, req request, patience time.Duration) (*answer, error) {
@@ -110,7 +121,7 @@ func (t *shardedTable) ask(ctx context.Context, l *layout, s *shard, req request
 	retry := backoff.Backoff{Min: 20 * time.Millisecond, Max: 500 * time.Millisecond}
 	for start := time.Now(); ; req.Wait = min(2*req.Wait, time.Minute) {
 		failure := shardError{table: t.name, shard: s.First}
-		for _, h := range t.preferred(s) {
+		for h := range t.holders(ctx, s, &failure) {
 			if h.down.Load() && failure.passes() {
 				continue // a holder that is catching up is the better hope
 			}

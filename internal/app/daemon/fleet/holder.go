@@ -34,6 +34,10 @@ func (f *Fleet) answer(ctx context.Context, req request, emit func(*frame) bool)
 		emit(&frame{Report: t.ownReport(ctx), Last: true})
 		return nil
 	}
+	if req.Op == opHosts {
+		emit(&frame{Hosts: f.urls(), Last: true})
+		return nil
+	}
 	view, err := f.viewFor(ctx, req)
 	if err != nil {
 		return err

@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"cmp"
+	"context"
 	"crypto/sha256"
 	"encoding/binary"
 	"errors"
@@ -15,7 +16,7 @@ import (
 // host is one daemon of the fleet.
 type host struct {
 	url    string
-	number int // in this daemon's list
+	number int // in this daemon's list, if it is there
 	self   bool
 	// down means that the last request got no answer. Such a host is asked last.
 	down atomic.Bool
@@ -47,4 +48,34 @@ func ranked(hosts []*host, table string, shard int) []*host {
 	return slices.SortedFunc(slices.Values(hosts), func(a, b *host) int {
 		return cmp.Or(cmp.Compare(weights[b], weights[a]), cmp.Compare(a.url, b.url))
 	})
+}
+
+func (f *Fleet) urls() (urls []string) {
+	for _, h := range f.hosts {
+		urls = append(urls, h.url)
+	}
+	return urls
+}
+
+// unlisted returns the hosts that only the lists of some peers have. While the list is
+// being changed, one of them may be a shard's only holder that is up.
+func (f *Fleet) unlisted(ctx context.Context) (hosts []*host) {
+	known := f.urls()
+	for _, peer := range f.hosts {
+		if peer.self || peer.down.Load() {
+			continue
+		}
+		scheme, _, _ := strings.Cut(peer.url, ":") // so that the token never leaves TLS
+		for fr, err := range f.call(ctx, peer, request{Op: opHosts}) {
+			if err != nil {
+				break
+			}
+			for _, text := range fr.Hosts {
+				if u, err := ParseHost(text); err == nil && strings.HasPrefix(u, scheme) && !slices.Contains(known, u) {
+					known, hosts = append(known, u), append(hosts, &host{url: u})
+				}
+			}
+		}
+	}
+	return hosts
 }

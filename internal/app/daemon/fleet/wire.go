@@ -17,6 +17,7 @@ type op string
 
 const (
 	opReport   op = "report" // of all the host's shards
+	opHosts    op = "hosts"  // the URLs in the host's list
 	opHead     op = "head"
 	opGet      op = "get"
 	opCount    op = "count"
@@ -74,10 +75,11 @@ type head struct {
 	Partitions int
 }
 
-// frame is one line of an answer. The first has a head, unless it is a report or an error.
+// frame is one line of an answer. The first has a head, unless it is a report, a list of hosts or an error.
 type frame struct {
 	Head    *head    `json:",omitzero"`
 	Records []record `json:",omitzero"`
+	Hosts   []string `json:",omitzero"`
 	Count   int      `json:",omitzero"`
 	// Before is a position that a lookup's snapshot covers. Written is that of a patch.
 	Before, Written log.Position `json:",omitzero"`

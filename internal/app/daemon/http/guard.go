@@ -122,7 +122,7 @@ func (s *Server) authorize(r *http.Request, need access) error {
 	switch {
 	case !s.hasTokens():
 	case !strings.EqualFold(scheme, "Bearer") || token == "":
-		return fmt.Errorf("%w: the daemon needs a token; send it as \"Authorization: Bearer TOKEN\", or with --token", api.ErrUnauthorized)
+		return fmt.Errorf("%w: the daemon needs a token; send it as \"Authorization: Bearer TOKEN\", or with --token-file or --token", api.ErrUnauthorized)
 	case !mayWrite && !isAmong(token, s.cfg.ReadTokens):
 		return fmt.Errorf("%w: the daemon does not know this token", api.ErrUnauthorized)
 	}

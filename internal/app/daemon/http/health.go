@@ -67,7 +67,7 @@ func (s *Server) ready(ctx context.Context, _ *struct{}) (*rawBody, error) {
 
 // keepLoaded asks for a named table until the server closes, since the catalog
 // tries a broken one afresh only when it is asked.
-func (s *Server) keepLoaded(name string) {
+func (s *Server) keepLoaded(name string, isReady func()) {
 	told := ""
 	retry := backoff.Backoff{Min: 250 * time.Millisecond, Max: 8 * time.Second}
 	for {
@@ -80,6 +80,7 @@ func (s *Server) keepLoaded(name string) {
 		}
 		if err == nil {
 			told = ""
+			isReady()
 		} else if err.Error() != told {
 			told = err.Error()
 			s.logger.Warn("cannot load the table; trying again", "table", name, "error", err)

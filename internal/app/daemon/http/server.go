@@ -18,6 +18,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tabled/tabled/table"
@@ -36,6 +37,8 @@ type Config struct {
 	Catalog catalog.Catalog
 	// Tables are loaded at the start, and /readyz waits for them.
 	Tables []string
+	// Loaded, unless nil, is called once, when all of them have been loaded.
+	Loaded func()
 	// TableName, unless nil, turns a name that has slashes into the catalog's for that table.
 	TableName func(written string) string
 	// OnlyNamed hides every table that is not in Tables.
@@ -108,8 +111,15 @@ func newServer(cfg Config, l limits) *Server {
 	s.routes.HandleFunc(consolePage, pages.ServeHTTP)
 	s.routes.HandleFunc(consoleFiles, pages.ServeHTTP)
 
+	var loaded atomic.Int64
 	for _, name := range cfg.Tables {
-		s.loaders.Go(func() { s.keepLoaded(name) })
+		s.loaders.Go(func() {
+			s.keepLoaded(name, sync.OnceFunc(func() {
+				if loaded.Add(1) == int64(len(cfg.Tables)) && cfg.Loaded != nil {
+					cfg.Loaded()
+				}
+			}))
+		})
 	}
 	if maintained, ok := cfg.Catalog.(catalog.Maintained); ok && !cfg.ReadOnly {
 		s.loaders.Go(func() { s.keepCompacted(maintained) })

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/tabled/tabled/internal/app/catalog"
+	"github.com/tabled/tabled/internal/engine"
 	"github.com/tabled/tabled/log"
 	"github.com/tabled/tabled/table"
 )
@@ -33,7 +34,7 @@ type servedTable struct {
 	prefix, name string // as keys have it, and as the catalog does
 	reader       catalog.Reader
 	opened       time.Time
-	turns        *keyTurns
+	turns        *engine.KeyQueue
 }
 
 func newTables(cfg Config) *tables {
@@ -118,7 +119,7 @@ func (t *tables) find(ctx context.Context, prefix string) (*servedTable, error) 
 			s.reader = before.reader // its waits bind only its own reads
 		}
 	} else {
-		s.opened, s.turns = time.Now(), newKeyTurns()
+		s.opened, s.turns = time.Now(), new(engine.KeyQueue)
 	}
 	t.open[prefix] = s
 	t.mu.Unlock()

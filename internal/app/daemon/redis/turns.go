@@ -2,47 +2,28 @@ package redis
 
 import (
 	"context"
-	"hash/maphash"
 	"iter"
 	"slices"
+
+	"github.com/tabled/tabled/internal/engine"
 )
 
-// keyTurns queues the conditional writes of a key, which would otherwise undo each other's
-// work. Keys share turns by their hashes. The conditions alone keep the writes right.
-type keyTurns struct {
-	seed  maphash.Seed
-	turns [256]chan struct{}
-}
-
-func newKeyTurns() *keyTurns {
-	k := &keyTurns{seed: maphash.MakeSeed()}
-	for i := range k.turns {
-		k.turns[i] = make(chan struct{}, 1)
-	}
-	return k
-}
-
-// take waits for the keys' turns, always in the same order.
-func (k *keyTurns) take(ctx context.Context, keys iter.Seq[string]) (release func(), err error) {
-	var wanted []int
-	for key := range keys {
-		wanted = append(wanted, int(maphash.String(k.seed, key)%uint64(len(k.turns))))
-	}
-	slices.Sort(wanted)
-	var held []int
+// takeTurns queues behind the other conditional writes of some keys, which would otherwise
+// undo each other's work. The conditions alone keep the writes right.
+func takeTurns(ctx context.Context, queue *engine.KeyQueue, keys iter.Seq[string]) (release func(), err error) {
+	var ends []func()
 	release = func() {
-		for _, i := range held {
-			<-k.turns[i]
+		for _, end := range ends {
+			end()
 		}
 	}
-	for _, i := range slices.Compact(wanted) {
-		select {
-		case k.turns[i] <- struct{}{}:
-			held = append(held, i)
-		case <-ctx.Done():
+	for _, key := range slices.Sorted(keys) { // in one order, or two writes could wait for each other
+		end, err := queue.Wait(ctx, key)
+		if err != nil {
 			release()
-			return nil, context.Cause(ctx)
+			return nil, err
 		}
+		ends = append(ends, end)
 	}
 	return release, nil
 }

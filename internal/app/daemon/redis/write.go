@@ -96,7 +96,7 @@ func (c *conn) commit(w write) (err error) {
 			return err
 		}
 		if len(d.conditions) > 0 && release == nil {
-			if release, err = t.turns.take(ctx, maps.Keys(d.conditions)); err != nil {
+			if release, err = takeTurns(ctx, t.turns, maps.Keys(d.conditions)); err != nil {
 				return fmt.Errorf("other writes of the key came first, and nothing was stored: %w", err)
 			}
 			defer release()
