@@ -2,7 +2,6 @@ package registry_test
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/hex"
 	"encoding/json"
 	"os"
@@ -68,16 +67,21 @@ func TestSamples(t *testing.T) {
 	}
 }
 
-// TestConfluentSerializers needs the Python packages that its script names.
 func TestConfluentSerializers(t *testing.T) {
 	if !effort.Soak() {
-		t.Skip("set TABLED_SOAK=1, and TABLED_PYTHON unless python3 has confluent-kafka")
+		t.Skip("installs Confluent's Python client; set TABLED_SOAK=1")
+	}
+	packages := t.TempDir()
+	pip := exec.CommandContext(t.Context(), "python3", "-m", "pip", "install", "--quiet", "--no-compile", "--target", packages,
+		"confluent-kafka[avro,json,protobuf,schemaregistry]==2.16.1", "grpcio-tools")
+	if out, err := pip.CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, out)
 	}
 	s := srfake.New()
 	defer s.Close()
 	var stderr strings.Builder
-	python := exec.CommandContext(t.Context(), cmp.Or(os.Getenv("TABLED_PYTHON"), "python3"), "testdata/serialize.py", s.URL(), t.TempDir())
-	python.Stderr = &stderr
+	python := exec.CommandContext(t.Context(), "python3", "testdata/serialize.py", s.URL(), t.TempDir())
+	python.Stderr, python.Env = &stderr, append(os.Environ(), "PYTHONPATH="+packages)
 	out, err := python.Output()
 	if err != nil {
 		t.Fatalf("%v\n%s", err, &stderr)
