@@ -176,7 +176,8 @@ func TestWatchesOfAPoolShareOneBound(t *testing.T) {
 		for range 2 { // they share their changes
 			next, stop := iter.Pull2(v.Watch(ctx, table.WatchOptions{}))
 			defer stop()
-			next()
+			_, err, _ := next()
+			check(t, err)
 			stalled = append(stalled, next)
 		}
 		for range n {
