@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -75,7 +76,11 @@ func (c *pulsarCluster) compactAndVerify(ctx context.Context, topic string) erro
 	if err != nil {
 		return err
 	}
-	return errors.Join(lg.Compact(ctx), lg.Close())
+	err = errors.Join(lg.Compact(ctx), lg.Close())
+	if err != nil && strings.Contains(err.Error(), "restart its broker") {
+		return errors.Join(err, c.Restart(ctx))
+	}
+	return err
 }
 
 // damage has the compactor skip what was written in the last moments, and then compact.

@@ -68,6 +68,7 @@ func (p partition) runCompactorOnce(ctx context.Context) (bool, error) {
 	if err != nil {
 		return false, err
 	}
+	progress := runProgress{looked: time.Now()}
 	for wait := (backoff.Backoff{Min: 10 * time.Millisecond, Max: time.Second}); ; {
 		if err := wait.Wait(ctx); err != nil {
 			return false, err
@@ -78,6 +79,9 @@ func (p partition) runCompactorOnce(ctx context.Context) (bool, error) {
 		}
 		switch run.Status {
 		case "RUNNING":
+			if err := progress.check(ctx, p); err != nil {
+				return false, err
+			}
 		case "SUCCESS", "NOT_RUN":
 			return ours && run.Status == "SUCCESS", nil
 		case "ERROR":
@@ -90,6 +94,34 @@ func (p partition) runCompactorOnce(ctx context.Context) (bool, error) {
 			return false, errors.New(p.admin.peer() + " reports no state of the compactor; check the admin URL")
 		}
 	}
+}
+
+// runProgress finds a run that will never end. The broker can leave one so if its
+// subscription is skipped or deleted just as it starts.
+type runProgress struct {
+	looked   time.Time
+	position string
+	unmoved  int // looks in a row
+}
+
+// check looks at the compactor's cursor once in each timeout.
+func (r *runProgress) check(ctx context.Context, p partition) error {
+	const patience = 6
+	if time.Since(r.looked) < p.cfg.Timeout {
+		return nil
+	}
+	s, err := p.storageWithRetry(ctx)
+	if err != nil {
+		return err
+	}
+	r.looked = time.Now()
+	if position := s.Cursors[compactorCursor].ReadPosition; position != r.position {
+		r.position, r.unmoved = position, 0
+	} else if r.unmoved++; r.unmoved == patience {
+		return fmt.Errorf("%w: the broker's compactor is stuck on %q, and has read nothing for %v; unload the topic, and if that does not help restart its broker",
+			log.ErrUnavailable, p.name, patience*p.cfg.Timeout)
+	}
+	return nil
 }
 
 func (l *Log) getWithRetry(ctx context.Context, partition, resource string, out any) error {

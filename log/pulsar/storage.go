@@ -19,6 +19,7 @@ type storage struct {
 	CompactedLedger                      struct{ LedgerID, Size int64 }
 	Cursors                              map[string]struct {
 		MarkDeletePosition          wire.ID
+		ReadPosition                string
 		SubscriptionHavePendingRead bool
 	}
 }
