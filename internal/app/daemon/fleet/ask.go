@@ -101,9 +101,18 @@ func (t *shardedTable) preferred(s *shard) []*host {
 // the failure so far tells, those of other lists follow.
 func (t *shardedTable) holders(ctx context.Context, s *shard, failure *shardError) iter.Seq[*host] {
 	return func(yield func(*host) bool) {
-		stops := func(h *host) bool { return !yield(h) }
-		if !slices.ContainsFunc(t.preferred(s), stops) && (failure.kind == nil || errors.Is(failure.kind, table.ErrNotReady)) {
-			_ = slices.ContainsFunc(t.fleet.unlisted(ctx), stops)
+		for _, h := range t.preferred(s) {
+			if !yield(h) {
+				return
+			}
+		}
+		if failure.kind != nil && !errors.Is(failure.kind, table.ErrNotReady) {
+			return
+		}
+		for _, h := range t.fleet.unlisted(ctx) {
+			if !yield(h) {
+				return
+			}
 		}
 	}
 }
