@@ -24,7 +24,7 @@ test: tools
 # The same, with longer random runs.
 soak: tools
 	TABLED_SOAK=1 go test -race -count=1 -timeout 2h ./...
-	export TABLED_SOAK=1 && $(INTEGRATION) -parallel 4 -timeout 3h
+	export TABLED_SOAK=1 && $(INTEGRATION) -v -parallel 4 -timeout 3h
 
 # Speed and memory beside the peers. For the flags: make bench BENCH=-help
 bench:

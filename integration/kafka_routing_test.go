@@ -170,9 +170,11 @@ func TestKafkaWritesBeatAClockThatRanAhead(t *testing.T) {
 	view.wantVerified()
 }
 
-func TestKafkaWritesBeatALoneRecordFromAheadThatASampleWouldMiss(t *testing.T) {
+func TestKafkaWritesFindALoneRecordThatASampleWouldMiss(t *testing.T) {
 	t.Parallel()
-	tabletest.WriteBeatsALoneRecord(t, newKafkaTopic(t, sharedKafka(t), log.CreateOptions{Partitions: 32}).Log, 600)
+	tabletest.WritesFindALoneRecord(t, 600, func(t *testing.T) log.Log {
+		return newKafkaTopic(t, sharedKafka(t), log.CreateOptions{Partitions: tabletest.LonePartitions}).Log
+	})
 }
 
 func TestKafkaSubsetsOfOtherClientsTopics(t *testing.T) {

@@ -100,21 +100,22 @@ func TestPulsarSampleReachesAllAlongALongPartition(t *testing.T) {
 	end, err := r.End(r.ctx)
 	r.must(err)
 	var sampled []string
-	sure, err := r.Sample(r.ctx, log.Position{}, end, func(_ int, records []log.Record) {
+	coverage, err := r.Sample(r.ctx, log.Position{}, end, func(_ int, records []log.Record) {
 		for _, record := range records {
 			sampled = append(sampled, string(record.Key))
 		}
 	})
 	r.must(err)
-	if sure || len(sampled) > 600 || !slices.IsSorted(sampled) || sampled[0] != "a000000" || sampled[len(sampled)-1] != "c000299" {
-		t.Errorf("the sample has %d keys of 900, and sure is %t: %.300s", len(sampled), sure, fmt.Sprint(sampled))
+	if coverage != log.CoversSome || len(sampled) > 600 || !slices.IsSorted(sampled) || sampled[0] != "a000000" || sampled[len(sampled)-1] != "c000299" {
+		t.Errorf("the sample has %d keys of 900, and its coverage is %d: %.300s", len(sampled), coverage, fmt.Sprint(sampled))
 	}
 }
 
-func TestPulsarWritesBeatALoneRecordFromAheadThatASampleWouldMiss(t *testing.T) {
+func TestPulsarWritesFindALoneRecordThatASampleWouldMiss(t *testing.T) {
 	t.Parallel()
-	r := newReadTopic(t, sharedPulsar(t), 32, false)
-	tabletest.WriteBeatsALoneRecord(t, r.Log, 600)
+	tabletest.WritesFindALoneRecord(t, 600, func(t *testing.T) log.Log {
+		return newReadTopic(t, sharedPulsar(t), tabletest.LonePartitions, false).Log
+	})
 }
 
 func TestPulsarThroughRedirectsAndItsProxy(t *testing.T) {

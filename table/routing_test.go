@@ -14,7 +14,6 @@ import (
 	"github.com/tabled/tabled/internal/logio"
 	"github.com/tabled/tabled/internal/testkit/tabletest"
 	"github.com/tabled/tabled/log"
-	"github.com/tabled/tabled/log/memory"
 	"github.com/tabled/tabled/table"
 )
 
@@ -280,12 +279,7 @@ func TestASubsetsTombstoneDoesNotVouchForAMovedKey(t *testing.T) {
 	}
 }
 
-func TestWriteBeatsALoneRecordFromAheadThatASampleWouldMiss(t *testing.T) {
+func TestWritesFindALoneRecordThatASampleWouldMiss(t *testing.T) {
 	t.Parallel()
-	lg, err := memory.New(log.CreateOptions{Partitions: 32})
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer lg.Close()
-	tabletest.WriteBeatsALoneRecord(t, lg, 900)
+	tabletest.WritesFindALoneRecord(t, 900, func(t *testing.T) log.Log { return newLog(t, tabletest.LonePartitions) })
 }

@@ -19,8 +19,9 @@ type WriterOptions struct {
 	// log's partitions, keys and limits. Zero means one minute.
 	PartitionRefresh time.Duration
 
-	// Partitioner chooses a key's partition. The zero value is learnt from a sample
-	// of the log, which takes the right to read it.
+	// Partitioner chooses a key's partition. The zero value is learnt from the log,
+	// which takes the right to read it. A sample does for most puts, but before its first
+	// delete the writer reads all that no open view has read.
 	Partitioner log.Partitioner
 
 	// Dir is where the writer keeps its view of keys, if it needs one: see [Writer].

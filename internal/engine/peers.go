@@ -84,9 +84,10 @@ func (p *Peers) ViewOf(subset route.Subset) *View {
 }
 
 // Explaining returns the candidates that no record is known to rule out, in a log
-// that has a given end. It samples the log unless the partitioner was chosen, or a
-// view has read it all. also is a further view to ask, or nil.
-func (p *Peers) Explaining(ctx context.Context, candidates partitioner.Candidates, auto bool, end log.Position, also *View) (partitioner.Set, error) {
+// that has a given end, and the coverage of that answer, which is at least need.
+// It reads the log unless the partitioner was chosen, or a view has read it all.
+// also is a further view to ask, or nil.
+func (p *Peers) Explaining(ctx context.Context, candidates partitioner.Candidates, auto bool, end log.Position, need log.Coverage, also *View) (partitioner.Set, log.Coverage, error) {
 	explaining, partitions, settled := candidates.All(), logio.Partitions(end), !auto
 	var whole []*store.State // of the views that have tried all candidates on all partitions
 	for _, v := range append(slices.Clip(p.openViews()), also) {
@@ -102,24 +103,26 @@ func (p *Peers) Explaining(ctx context.Context, candidates partitioner.Candidate
 		}
 	}
 	if settled && (explaining != 0 || !auto) {
-		return explaining, nil
+		return explaining, log.CoversAll, nil
 	}
 	if err := p.Evidence.Update(ctx, end); errors.Is(err, log.ErrDenied) {
-		return 0, fmt.Errorf("a write must land in its key's partition, and the topic's partitioner is learnt by reading it; "+
+		return 0, 0, fmt.Errorf("a write must land in its key's partition, and the topic's partitioner is learnt by reading it; "+
 			"without that right, name it with --partitioner or WriterOptions.Partitioner: %w", err)
 	} else if err != nil {
-		return 0, err
+		return 0, 0, err
 	}
 	for _, state := range whole {
 		p.Evidence.Trust(end, state.Position, partitioner.Set(state.Explaining))
 	}
 	if sampled, _ := p.Evidence.Explaining(); explaining&sampled == 0 {
-		return 0, nil
-	} else if err := p.Evidence.Check(ctx, end); err != nil {
-		return 0, fmt.Errorf("read the topic's keys to learn its partitioner, which --partitioner or WriterOptions.Partitioner would spare: %w", err)
+		return 0, log.CoversAll, nil // no further record could change it
+	}
+	coverage, err := p.Evidence.Check(ctx, end, need)
+	if err != nil {
+		return 0, 0, fmt.Errorf("read the topic's keys to learn its partitioner, which --partitioner or WriterOptions.Partitioner would spare: %w", err)
 	}
 	sampled, _ := p.Evidence.Explaining()
-	return explaining & sampled, nil
+	return explaining & sampled, coverage, nil
 }
 
 // keysAlone is the mapping of a view that only tells where keys are.

@@ -17,10 +17,10 @@ const sampleBytes = 32 << 20
 var _ log.Sampler = (*Log)(nil)
 
 // Sample implements [log.Sampler]. Where there is more than 32 MiB, it reads the
-// start of each segment and each partition's last batch. It is sure even so, unless
-// the partition has a record whose time is still to come.
-func (l *Log) Sample(ctx context.Context, from, to log.Position, fn func(partition int, records []log.Record)) (sure bool, err error) {
-	sure = true
+// start of each segment and each partition's last batch. That covers the future
+// unless the partition has a record whose time is still to come.
+func (l *Log) Sample(ctx context.Context, from, to log.Position, fn func(partition int, records []log.Record)) (coverage log.Coverage, err error) {
+	coverage = log.CoversAll
 	for _, p := range l.partitions {
 		if next := from.Offset(p.number).Int64(); next < to.Offset(p.number).Int64() {
 			if next == 0 {
@@ -31,12 +31,16 @@ func (l *Log) Sample(ctx context.Context, from, to log.Position, fn func(partiti
 				whole, err = p.sample(ctx, next, sampleBytes/len(l.partitions), fn)
 			}
 			if err != nil {
-				return false, fmt.Errorf("read %q: %w", l.info.Name, err)
+				return log.CoversSome, fmt.Errorf("read %q: %w", l.info.Name, err)
 			}
-			sure = sure && (whole || p.isPast())
+			if !whole && p.isPast() {
+				coverage = min(coverage, log.CoversFuture)
+			} else if !whole {
+				coverage = log.CoversSome
+			}
 		}
 	}
-	return sure, l.usable(ctx)
+	return coverage, l.usable(ctx)
 }
 
 // isPast reports whether every record's time is known to have come.

@@ -9,9 +9,9 @@ import (
 	"github.com/tabled/tabled/log"
 )
 
-func TestSampleIsSureUnlessARecordIsAhead(t *testing.T) {
+func TestSampleCoversTheFutureUnlessARecordIsAhead(t *testing.T) {
 	t.Parallel()
-	for _, ahead := range []time.Duration{0, time.Hour} {
+	for ahead, want := range map[time.Duration]log.Coverage{0: log.CoversFuture, time.Hour: log.CoversSome} {
 		cfg, ctx := Config{Dir: t.TempDir(), IfMissing: log.CreateOptions{Partitions: 32}}, t.Context()
 		open := func() *Log {
 			lg, err := Open(ctx, cfg)
@@ -23,9 +23,9 @@ func TestSampleIsSureUnlessARecordIsAhead(t *testing.T) {
 		check := func(when string, lg *Log) {
 			end, _ := lg.End(ctx)
 			sampled := 0
-			sure, err := lg.Sample(ctx, log.Position{}, end, func(_ int, records []log.Record) { sampled += len(records) })
-			if err != nil || sure != (ahead == 0) || sampled == 10 {
-				t.Errorf("%s, with a record %v ahead: the sample has %d records of 10, and sure is %t: %v", when, ahead, sampled, sure, err)
+			coverage, err := lg.Sample(ctx, log.Position{}, end, func(_ int, records []log.Record) { sampled += len(records) })
+			if err != nil || coverage != want || sampled == 10 {
+				t.Errorf("%s, with a record %v ahead: the sample has %d records of 10, and its coverage is %d: %v", when, ahead, sampled, coverage, err)
 			}
 			if err := lg.Close(); err != nil {
 				t.Fatal(err)

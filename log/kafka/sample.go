@@ -3,6 +3,7 @@ package kafka
 import (
 	"context"
 	"math"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -25,9 +26,9 @@ var _ log.Sampler = (*Log)(nil)
 // Sample implements [log.Sampler]. It reads about 16 MiB at the most, or more
 // where batches are large or partitions many. It waits for no transaction.
 //
-// It is always sure, since it reads a partition whole from its first record whose time
+// It always covers the future, since it reads a partition whole from its first record whose time
 // is still to come.
-func (l *Log) Sample(ctx context.Context, from, to log.Position, fn func(partition int, records []log.Record)) (sure bool, err error) {
+func (l *Log) Sample(ctx context.Context, from, to log.Position, fn func(partition int, records []log.Record)) (log.Coverage, error) {
 	ctx, done := l.begin(ctx)
 	defer done()
 	var partitions []int
@@ -37,10 +38,11 @@ func (l *Log) Sample(ctx context.Context, from, to log.Position, fn func(partiti
 		}
 	}
 	if len(partitions) == 0 {
-		return true, nil
+		return log.CoversAll, nil
 	}
+	var skipped atomic.Bool
 	places := max(samplePlaces/len(partitions), 2)
-	err = l.pool.Retry(ctx, func(ctx context.Context) error {
+	err := l.pool.Retry(ctx, func(ctx context.Context) error {
 		lay, err := l.loadLayout(ctx)
 		if err != nil {
 			return err
@@ -59,25 +61,37 @@ func (l *Log) Sample(ctx context.Context, from, to log.Position, fn func(partiti
 			group.Go(func() error {
 				source := fetcher{log: l, layout: lay, isolation: readUncommitted, partitionBytes: sampleBytes}
 				end := to.Offset(p).Int64()
-				return source.sample(ctx, p, max(starts[p], from.Offset(p).Int64()), min(ahead[p], end-newestRecords), end, places, func(s step) { fn(p, s.records) })
+				whole, err := source.sample(ctx, p, max(starts[p], from.Offset(p).Int64()), min(ahead[p], end-newestRecords), end, places, func(s step) { fn(p, s.records) })
+				if err == nil && !whole {
+					skipped.Store(true)
+				}
+				return err
 			})
 		}
 		return group.Wait()
 	})
-	if err != nil {
-		return false, l.explain(ctx, err)
+	switch {
+	case err != nil:
+		return log.CoversSome, l.explain(ctx, err)
+	case skipped.Load():
+		return log.CoversFuture, nil
 	}
-	return true, nil
+	return log.CoversAll, nil
 }
 
 // sample scans a partition at evenly spaced offsets, and then all of it from tail on.
-func (r *fetcher) sample(ctx context.Context, partition int, from, tail, to int64, places int, visit func(step)) (err error) {
-	next := from
+// whole reports that the scans left no gap.
+func (r *fetcher) sample(ctx context.Context, partition int, from, tail, to int64, places int, visit func(step)) (whole bool, err error) {
+	next, whole := from, true
+	scan := func(start int64, bytes int) {
+		whole = whole && start <= next
+		next, err = r.scan(ctx, partition, max(next, start), to, bytes, visit)
+	}
 	for i := 0; i < places && next < tail && err == nil; i++ {
-		next, err = r.scan(ctx, partition, max(next, from+(tail-from)*int64(i)/int64(places)), to, sampleBytes/2, visit)
+		scan(from+(tail-from)*int64(i)/int64(places), sampleBytes/2)
 	}
 	if next < to && err == nil {
-		_, err = r.scan(ctx, partition, max(next, tail), to, math.MaxInt, visit)
+		scan(tail, math.MaxInt)
 	}
-	return err
+	return whole, err
 }

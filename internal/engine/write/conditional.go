@@ -49,7 +49,7 @@ func (w *Writer) Begin(ctx context.Context, view *engine.View, keys []string) (*
 		return nil, err
 	}
 	c := &Conditional{placer: new(placer), writer: w, view: view, keys: keys}
-	if c.routing, err = w.routeAt(ctx, end, time.Now().Add(-took), view); err != nil {
+	if c.routing, err = w.routeAt(ctx, end, time.Now().Add(-took), log.CoversAll, view); err != nil {
 		return nil, err
 	}
 	if c.mixed {

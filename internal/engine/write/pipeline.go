@@ -79,7 +79,7 @@ func (p *Pipeline) Flush() (log.Position, error) {
 	p.placing.Lock()
 	defer p.placing.Unlock()
 	if p.placer == nil {
-		_ = p.reroute() // kept in p.err
+		_ = p.reroute(log.CoversSome) // kept in p.err
 	}
 	return p.drain()
 }
@@ -127,7 +127,7 @@ func (p *Pipeline) Stored() int64 {
 
 // reroute renews the placer. Where that may give a key another partition, all that
 // is queued is stored first. The caller holds p.placing.
-func (p *Pipeline) reroute() (err error) {
+func (p *Pipeline) reroute(need log.Coverage) (err error) {
 	if err := p.failure(); err != nil {
 		return err
 	}
@@ -139,7 +139,7 @@ func (p *Pipeline) reroute() (err error) {
 	old := p.placer
 	var next *placer
 	if old == nil || !old.mixed {
-		if next, err = p.writer.newPlacer(p.ctx); err != nil {
+		if next, err = p.writer.newPlacer(p.ctx, need); err != nil {
 			return err
 		}
 	}
@@ -147,7 +147,7 @@ func (p *Pipeline) reroute() (err error) {
 		if _, err := p.drain(); err != nil {
 			return err
 		}
-		if next, err = p.writer.newPlacer(p.ctx); err != nil {
+		if next, err = p.writer.newPlacer(p.ctx, need); err != nil {
 			return err
 		}
 		if next.ID != old.ID && p.Stored() > 0 {
@@ -183,8 +183,8 @@ func (p *Pipeline) failure() error {
 func (p *Pipeline) Queue(key string, record log.Record, expires bool) error {
 	p.placing.Lock()
 	defer p.placing.Unlock()
-	if p.placer == nil || time.Until(p.expires) <= 0 || len(p.placer.placed) >= maxPlacedKeys {
-		if err := p.reroute(); err != nil {
+	if need := needOf(record); p.placer == nil || p.placer.coverage < need || time.Until(p.expires) <= 0 || len(p.placer.placed) >= maxPlacedKeys {
+		if err := p.reroute(need); err != nil {
 			return err
 		}
 	}

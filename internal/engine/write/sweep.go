@@ -176,9 +176,12 @@ func (s *sweep) deletable(ctx context.Context, snapshot *store.Snapshot) iter.Se
 
 // store appends the batches side by side. Of their errors, a conflict comes last.
 func (s *sweep) store(ctx context.Context, batches map[int]*sweptBatch) (written log.Position, err error) {
-	r, err := s.writer.route(ctx)
+	r, err := s.writer.route(ctx, log.CoversAll)
 	if err != nil {
 		return written, err
+	}
+	if r.mixed && s.view.Routing.Subset != nil {
+		return written, errSubsetCannotCheck(r.Name)
 	}
 	var appends sync.WaitGroup
 	for _, b := range batches {

@@ -100,7 +100,7 @@ func (w *Writer) Write(ctx context.Context, records []log.Record, expires bool) 
 			w.last.Store(nil) // the log may have changed, or be mended before a retry
 		}
 	}()
-	p, err := w.newPlacer(ctx)
+	p, err := w.newPlacer(ctx, needOf(records...))
 	if err == nil && expires {
 		err = p.checkSweepable()
 	}
@@ -146,7 +146,7 @@ func (w *Writer) append(ctx context.Context, r *routing, b *Batch, check log.Che
 	// again. A view of the old one must not take its position as reached.
 	if err == nil && r.end.Covers(id.Position()) {
 		w.last.Store(nil)
-		if r, err = w.route(ctx); err != nil {
+		if r, err = w.route(ctx, log.CoversSome); err != nil {
 			err = fmt.Errorf("%w: the log was replaced or truncated: %w", log.ErrUnknownOutcome, err)
 		}
 	}

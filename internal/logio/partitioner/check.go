@@ -9,33 +9,59 @@ import (
 
 var errSettled = errors.New("no further record can change the answer")
 
-// Check reads what the updates up to an end have left out, unless the log was sure of
-// its samples. One misplaced record whose time is still to come would hide a write.
+// Check reads what the updates up to an end have left out, unless their samples had the
+// coverage that a write needs. It returns the coverage that there is then.
 // A check that fails keeps what it has read, and the next goes on from there.
-func (l *Learner) Check(ctx context.Context, end log.Position) error {
+func (l *Learner) Check(ctx context.Context, end log.Position, need log.Coverage) (log.Coverage, error) {
+	if have := l.coverage(end); have >= need { // a put does not wait for a delete's check
+		return have, nil
+	}
 	if l.checking.Acquire(ctx, 1) != nil {
-		return context.Cause(ctx)
+		return log.CoversSome, context.Cause(ctx)
 	}
 	defer l.checking.Release(1)
 	var from log.Position
 	var partitions int
-	if !l.narrow(end, func(s *sample) { from, partitions = s.checked, s.partitions }) || from.Covers(end) {
-		return nil
+	if !l.narrow(end, func(s *sample) { from, partitions = s.covered[need], s.partitions }) || from.Covers(end) {
+		return need, nil
 	}
+	gained := max(need, l.coverage(from))
 	err := l.readWhole(ctx, from, end, func(b *log.Batch) error {
 		explaining, _ := l.Explaining()
 		explaining = l.candidates.Narrow(explaining, b.Records, b.Partition, partitions)
 		if !l.narrow(end, func(s *sample) {
-			s.explaining, s.checked = s.explaining&explaining, s.checked.With(b.Partition, b.Next, b.Checkpoint)
+			s.explaining &= explaining
+			s.cover(gained, b.Partition, b.Next, b.Checkpoint)
 		}) {
 			return errSettled
 		}
 		return nil
 	})
-	if errors.Is(err, errSettled) {
-		return nil
+	if err != nil && !errors.Is(err, errSettled) {
+		return log.CoversSome, err
 	}
-	return err
+	return gained, nil
+}
+
+// coverage returns that of the records that were seen before an end.
+func (l *Learner) coverage(end log.Position) (have log.Coverage) {
+	l.narrow(end, func(s *sample) {
+		for c := range log.CoversAll + 1 {
+			if s.covered[c].Covers(end) {
+				have = c
+			}
+		}
+	})
+	return have
+}
+
+// cover takes note that a partition's records before an offset have some coverage.
+func (s *sample) cover(coverage log.Coverage, partition int, next log.Offset, checkpoint string) {
+	for c := range coverage + 1 {
+		if next.Compare(s.covered[c].Offset(partition)) > 0 {
+			s.covered[c] = s.covered[c].With(partition, next, checkpoint)
+		}
+	}
 }
 
 // Trust takes note that some candidates explain every record before a position, as a view
@@ -44,9 +70,7 @@ func (l *Learner) Trust(end, before log.Position, explaining Set) {
 	l.narrow(end, func(s *sample) {
 		s.explaining &= explaining
 		for partition, next := range before.Offsets() {
-			if next.Compare(s.checked.Offset(partition)) > 0 {
-				s.checked = s.checked.With(partition, next, before.Checkpoint(partition))
-			}
+			s.cover(log.CoversAll, partition, next, before.Checkpoint(partition))
 		}
 	})
 }

@@ -27,8 +27,8 @@ type Learner struct {
 // sample is what the records up to a position have shown.
 type sample struct {
 	position log.Position
-	// checked is how far no record was left out whose time is still to come.
-	checked    log.Position
+	// covered is how far the records that were seen have each coverage.
+	covered    [log.CoversAll + 1]log.Position
 	partitions int
 	explaining Set
 	newest     [][]sampledKey // by partition
@@ -46,20 +46,22 @@ func (l *Learner) Update(ctx context.Context, end log.Position) error {
 		return context.Cause(ctx)
 	}
 	defer l.updating.Release(1)
-	next, sure := l.copyFor(end), true
+	next, coverage := l.copyFor(end), log.CoversAll
 	if next.partitions > 1 {
 		var err error
-		if sure, err = l.extend(ctx, next, end); err != nil {
+		if coverage, err = l.extend(ctx, next, end); err != nil {
 			return err
 		}
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if old := l.sample; old != nil && old.isOf(end) { // it may have learnt more meanwhile
-		next.explaining, next.checked = next.explaining&old.explaining, old.checked
+		next.explaining, next.covered = next.explaining&old.explaining, old.covered
 	}
-	if sure && next.checked.Covers(next.position) {
-		next.checked = end
+	for c := range coverage + 1 {
+		if next.covered[c].Covers(next.position) {
+			next.covered[c] = end
+		}
 	}
 	next.position, l.sample = end, next
 	return nil
@@ -75,14 +77,18 @@ func (l *Learner) copyFor(end log.Position) *sample {
 	defer l.mu.Unlock()
 	if l.sample == nil || !l.sample.isOf(end) {
 		n := logio.Partitions(end)
-		return &sample{checked: log.Start(end.LogID()), partitions: n, explaining: l.candidates.All(), newest: make([][]sampledKey, n)}
+		s := &sample{partitions: n, explaining: l.candidates.All(), newest: make([][]sampledKey, n)}
+		for c := range s.covered {
+			s.covered[c] = log.Start(end.LogID())
+		}
+		return s
 	}
 	s := *l.sample
 	s.newest = slices.Clone(s.newest)
 	return &s
 }
 
-func (l *Learner) extend(ctx context.Context, s *sample, end log.Position) (sure bool, err error) {
+func (l *Learner) extend(ctx context.Context, s *sample, end log.Position) (coverage log.Coverage, err error) {
 	var explaining atomic.Uint32
 	explaining.Store(uint32(s.explaining))
 	add := func(partition int, records []log.Record) {
@@ -90,15 +96,15 @@ func (l *Learner) extend(ctx context.Context, s *sample, end log.Position) (sure
 		s.newest[partition] = withNewest(s.newest[partition], records, partition)
 	}
 	if sampler, ok := l.log.(log.Sampler); ok {
-		sure, err = sampler.Sample(ctx, s.position, end, add)
+		coverage, err = sampler.Sample(ctx, s.position, end, add)
 	} else {
-		sure, err = true, l.readWhole(ctx, s.position, end, func(b *log.Batch) error {
+		coverage, err = log.CoversAll, l.readWhole(ctx, s.position, end, func(b *log.Batch) error {
 			add(b.Partition, b.Records)
 			return nil
 		})
 	}
 	s.explaining = Set(explaining.Load())
-	return sure, err
+	return coverage, err
 }
 
 // readWhole reads from the start if it cannot from a position.
@@ -126,8 +132,10 @@ func (l *Learner) Wrote(id log.EventID, records []log.Record) {
 		return
 	}
 	s.explaining = l.candidates.Narrow(s.explaining, records, id.Partition, s.partitions)
-	if s.checked.Offset(id.Partition) == s.position.Offset(id.Partition) {
-		s.checked = s.checked.With(id.Partition, id.Offset.Next(), s.checked.Checkpoint(id.Partition))
+	for c, covered := range s.covered {
+		if covered.Offset(id.Partition) == s.position.Offset(id.Partition) {
+			s.covered[c] = covered.With(id.Partition, id.Offset.Next(), covered.Checkpoint(id.Partition))
+		}
 	}
 	s.position = s.position.With(id.Partition, id.Offset.Next(), s.position.Checkpoint(id.Partition))
 }

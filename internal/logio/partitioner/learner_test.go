@@ -120,15 +120,17 @@ func TestOwnWritesCountWithoutBeingRead(t *testing.T) {
 	}
 }
 
-// unsure samples nothing, and counts the records that are read. Its reads fail after limit of them.
+// unsure samples nothing, claims some coverage, and counts the records that are read.
+// Its reads fail after limit of them.
 type unsure struct {
 	log.Log
-	read  atomic.Int64
-	limit int64
+	coverage log.Coverage
+	read     atomic.Int64
+	limit    int64
 }
 
-func (*unsure) Sample(context.Context, log.Position, log.Position, func(int, []log.Record)) (bool, error) {
-	return false, nil
+func (l *unsure) Sample(context.Context, log.Position, log.Position, func(int, []log.Record)) (log.Coverage, error) {
+	return l.coverage, nil
 }
 
 func (l *unsure) Read(ctx context.Context, from log.Position, partitions []int, fn func(*log.Batch) error) error {
@@ -150,16 +152,37 @@ func TestCheckReadsEachRecordThatNoViewHasOnce(t *testing.T) {
 	end, _ := lg.End(ctx)
 	learn(t, lg, l)
 	l.Trust(end, viewed, partitioner.For(lg, log.Partitioner{}).All())
-	if lg.limit = 1; !errors.Is(l.Check(ctx, end), log.ErrUnavailable) && lg.read.Load() < 60 {
+	lg.limit = 1
+	if _, err := l.Check(ctx, end, log.CoversFuture); !errors.Is(err, log.ErrUnavailable) && lg.read.Load() < 60 {
 		t.Fatal("a check that was cut short has passed")
 	}
 	lg.limit = math.MaxInt64
 	for range 2 {
-		if err := l.Check(ctx, end); err != nil || lg.read.Load() != 60 {
+		if _, err := l.Check(ctx, end, log.CoversFuture); err != nil || lg.read.Load() != 60 {
 			t.Fatalf("the checks have read %d records, want 60: %v", lg.read.Load(), err)
 		}
 	}
 	if routing, _ := learn(t, lg, l); routing != "crc32" {
 		t.Errorf("the routing is %s", routing)
+	}
+}
+
+func TestCheckReadsOnlyWhereTheSampleCoversTooLittle(t *testing.T) {
+	for sampled := range log.CoversAll + 1 {
+		for need := range log.CoversAll + 1 {
+			lg := &unsure{Log: newLog(t), coverage: sampled, limit: math.MaxInt64}
+			l, want := partitioner.NewLearner(lg), int64(0)
+			for round := range int64(2) {
+				produce(t, lg, named("crc32"), partitions, round+1)
+				learn(t, lg, l)
+				if sampled < need {
+					want += 60
+				}
+				end, _ := lg.End(t.Context())
+				if have, err := l.Check(t.Context(), end, need); err != nil || have < need || lg.read.Load() != want {
+					t.Errorf("sampled %d, need %d: the coverage is %d after %d records, want %d records: %v", sampled, need, have, lg.read.Load(), want, err)
+				}
+			}
+		}
 	}
 }

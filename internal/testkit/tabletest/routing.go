@@ -2,49 +2,127 @@ package tabletest
 
 import (
 	"bytes"
+	"cmp"
+	"context"
 	"fmt"
 	"slices"
+	"sync"
 	"testing"
 	"time"
 
+	"github.com/tabled/tabled/internal/logio"
 	"github.com/tabled/tabled/log"
 	"github.com/tabled/tabled/table"
 )
 
-// WriteBeatsALoneRecord fills one of a log's 32 partitions with some records of 5 kB, which
-// must be more than its share of a sample. One of them is misplaced, and from a clock that
-// is ahead. A writer with no view must still replace it.
-func WriteBeatsALoneRecord(t *testing.T, lg log.Log, records int) {
+// LonePartitions is how many partitions [WritesFindALoneRecord] needs. Each gets a small
+// share of a sample.
+const LonePartitions = 32
+
+const loneKey = "lone"
+
+// loneWrite replaces or deletes the lone record, whose time is some way from now.
+type loneWrite struct {
+	ahead time.Duration
+	want  string // empty if it deletes
+	write func(context.Context, *table.Writer[string]) (log.Position, error)
+}
+
+var loneWrites = map[string]loneWrite{
+	"put over a clock that is ahead": {30 * time.Minute, "new", func(ctx context.Context, w *table.Writer[string]) (log.Position, error) {
+		return w.Put(ctx, loneKey, "new")
+	}},
+	"put with an earlier time": {-time.Minute, "new", func(ctx context.Context, w *table.Writer[string]) (log.Position, error) {
+		return w.Put(ctx, loneKey, "new", table.Timestamp(time.Now().Add(-time.Hour)))
+	}},
+	"delete": {-time.Minute, "", func(ctx context.Context, w *table.Writer[string]) (log.Position, error) {
+		return w.Delete(ctx, loneKey)
+	}},
+	"put and delete in a pipeline": {-time.Minute, "", func(ctx context.Context, w *table.Writer[string]) (log.Position, error) {
+		p := w.Pipeline(ctx)
+		queued := cmp.Or(p.Put(loneKey, "new"), p.Delete(loneKey))
+		position, err := p.Close()
+		return position, cmp.Or(queued, err)
+	}},
+}
+
+// WritesFindALoneRecord fills one partition of a new log with some records of 5 kB, which
+// must be more than its share of a sample. One of them is misplaced. A writer with no view
+// must still replace it, and leave no value that a purge of tombstones would bring back.
+func WritesFindALoneRecord(t *testing.T, records int, newLog func(*testing.T) log.Log) {
 	t.Helper()
-	const partitions, lone = 32, "lone"
-	ctx, partition := t.Context(), (lg.Route(lone, partitions)+1)%partitions
+	for name, c := range loneWrites {
+		t.Run(name, func(t *testing.T) {
+			ctx, lg := t.Context(), newLog(t)
+			fillAroundLone(t, lg, records, time.Now().Add(c.ahead))
+			writer := table.NewWriter(lg, table.String(), table.WriterOptions{})
+			defer writer.Close()
+			position, err := c.write(ctx, writer)
+			if err != nil {
+				t.Fatal(err)
+			}
+			view, err := table.Open(ctx, lg, table.String(), table.Options{})
+			if err != nil {
+				t.Fatal(err)
+			}
+			defer view.Close()
+			if err := view.WaitFor(ctx, position); err != nil {
+				t.Fatal(err)
+			}
+			if value, _, err := view.Get(loneKey); value != c.want || err != nil {
+				t.Errorf("the view has %q, %v", value, err)
+			}
+			for partition, value := range loneValues(t, lg) {
+				if value != c.want {
+					t.Errorf("partition %d ends with %q", partition, value)
+				}
+			}
+		})
+	}
+}
+
+func fillAroundLone(t *testing.T, lg log.Log, records int, at time.Time) {
+	t.Helper()
+	partition := (lg.Route(loneKey, LonePartitions) + 1) % LonePartitions
 	var all []log.Record
 	for i, value := 0, bytes.Repeat([]byte("x"), 5000); len(all) < records; i++ {
-		if key := fmt.Sprint("key-", i); lg.Route(key, partitions) == partition {
+		if key := fmt.Sprint("key-", i); lg.Route(key, LonePartitions) == partition {
 			all = append(all, log.Record{Key: []byte(key), Value: value})
 		}
 	}
-	all[records*2/5] = log.Record{Key: []byte(lone), Value: []byte("old"), Time: time.Now().Add(30 * time.Minute)}
+	all[records*2/5] = log.Record{Key: []byte(loneKey), Value: []byte("old"), Time: at}
 	for batch := range slices.Chunk(all, 3) {
-		if _, err := lg.Append(ctx, partition, batch, nil); err != nil {
+		if _, err := lg.Append(t.Context(), partition, batch, nil); err != nil {
 			t.Fatal(err)
 		}
 	}
-	writer := table.NewWriter(lg, table.String(), table.WriterOptions{})
-	defer writer.Close()
-	position, err := writer.Put(ctx, lone, "new")
+}
+
+// loneValues returns the lone key's last value in each partition that has a record of it.
+func loneValues(t *testing.T, lg log.Log) map[int]string {
+	t.Helper()
+	end, err := lg.End(t.Context())
 	if err != nil {
 		t.Fatal(err)
 	}
-	view, err := table.Open(ctx, lg, table.String(), table.Options{})
+	var partitions []int
+	for partition := range end.Offsets() {
+		partitions = append(partitions, partition)
+	}
+	var mu sync.Mutex
+	values := map[int]string{}
+	_, err = logio.ReadTo(t.Context(), lg, log.Position{}, end, partitions, func(b *log.Batch) error {
+		mu.Lock()
+		defer mu.Unlock()
+		for _, r := range b.Records {
+			if string(r.Key) == loneKey {
+				values[b.Partition] = string(r.Value)
+			}
+		}
+		return nil
+	})
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer view.Close()
-	if err := view.WaitFor(ctx, position); err != nil {
-		t.Fatal(err)
-	}
-	if value, _, err := view.Get(lone); value != "new" || err != nil {
-		t.Errorf("the view has %q, %v", value, err)
-	}
+	return values
 }
