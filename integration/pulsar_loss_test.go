@@ -2,6 +2,7 @@ package integration
 
 import (
 	"encoding/json"
+	"errors"
 	"net/http"
 	"testing"
 	"time"
@@ -42,13 +43,16 @@ func TestPulsarTruncatedTopicGivesEveryViewOneTable(t *testing.T) {
 				c.before(r)
 				r.unload()
 				r.put("c=1")
-				stopped, live := r.savedView(), r.listenedView(r.Log, table.Options{})
+				// With no admin URL, a truncation looks like the loss of an uncompacted topic's start.
+				options, stopped := table.Options{AllowPartial: r.cfg.AdminURL == ""}, r.savedView()
+				stopped.AllowPartial = options.AllowPartial
+				live := r.listenedView(r.Log, options)
 				r.await("the truncation", func() bool { // which the broker fails if a subscription closes meanwhile
 					_, err := r.broker.Admin(r.ctx, http.MethodDelete, broker.PulsarTopicPath(r.cfg.Topic)+"/truncate", nil)
 					return err == nil
 				})
 				for _, want := range [][]string{c.want, {"c=1"}} {
-					r.listenedView(r.Log, table.Options{}).holds(want...)
+					r.listenedView(r.Log, options).holds(want...)
 					r.must(r.listenedView(r.Log, stopped).holds(want...).Close())
 					live.reaches(want...)
 					r.unload()
@@ -189,7 +193,7 @@ func testUncompactedTopicLosesItsStart(t *testing.T, r *readTopic) {
 	r.admin(http.MethodPost, "/retention", `{"retentionTimeInMinutes":0,"retentionSizeInMB":0}`)
 	r.admin(http.MethodPost, "/messageTTL?messageTTL=3600", "")
 	rows := r.fill("k", 6, 1, 1)
-	whole, live := r.savedView(), r.listenedView(blind, table.Options{})
+	whole, live, partial := r.savedView(), r.listenedView(blind, table.Options{}), r.listenedView(blind, table.Options{AllowPartial: true})
 	r.expire("/subscription/other")
 	r.await("the first ledger to go", func() bool {
 		r.admin(http.MethodPost, "/trim", "")
@@ -202,8 +206,14 @@ func testUncompactedTopicLosesItsStart(t *testing.T, r *readTopic) {
 	if v := r.listenedView(r.Log, table.Options{AllowPartial: true}).holds(rows[4:]...); !warns(v.View, log.WarnPartial) {
 		t.Errorf("the view has the warnings %v", v.Status().Warnings)
 	}
-	// With no admin URL nothing tells a new view of the loss, so a running one follows the log.
+	// With no admin URL the loss may be a truncation, so a running view cannot keep its rows.
+	_, err = table.Open(r.ctx, blind, table.String(), table.Options{})
+	r.wantError(err, table.ErrPartial, "admin URL")
 	r.admin(http.MethodPut, "/subscription/keeps-the-rest", `{"ledgerId":-1,"entryId":-1}`) // once the unload has closed its ledger
 	r.unload()
-	live.reaches(rows[4:]...)
+	partial.reaches(rows[4:]...)
+	r.await("the view to refuse reads", func() bool {
+		_, _, err := live.Get("k000000")
+		return errors.Is(err, table.ErrPartial)
+	})
 }

@@ -43,6 +43,7 @@ func (l *Log) Info(ctx context.Context) (log.Info, error) {
 	case ctx.Err() != nil, errors.Is(err, log.ErrFormat), errors.Is(err, log.ErrDenied) && statusOf(err) == 0:
 		return log.Info{}, l.explain(ctx, err)
 	default:
+		info.Uncompacted = true
 		info.Warnings = []log.Warning{{Code: log.WarnSettingsUnknown, Message: fmt.Sprintf(
 			"topic %q must keep its raw log for ever, or else be compacted, or Pulsar deletes live keys, and that cannot be checked: %v", l.cfg.Topic, err)}}
 	}

@@ -59,7 +59,9 @@ func (p partition) lostStart(ctx context.Context, number int, set *policies, s *
 // counts what it has stored since it loaded the partition, and a producer numbers its
 // entries from zero.
 func (p partition) showsLoss(ctx context.Context, set *policies, s *storage) (bool, error) {
-	if s == nil {
+	if set == nil {
+		return p.showsLossAlone(ctx)
+	} else if s == nil {
 		return false, nil
 	}
 	if s.EntriesAddedCounter > s.NumberOfEntries {
@@ -74,6 +76,17 @@ func (p partition) showsLoss(ctx context.Context, set *policies, s *storage) (bo
 	}
 	first, err := p.peek(ctx, wholeRawLog)
 	return first.sequence > 0, err
+}
+
+// showsLossAlone is showsLoss for a reader that cannot read the policies. It takes the
+// partition for uncompacted if the compacted view starts just where the raw log does.
+func (p partition) showsLossAlone(ctx context.Context) (bool, error) {
+	first, err := p.peek(ctx, wholeRawLog)
+	if err != nil || first.sequence == 0 {
+		return false, err
+	}
+	compacted, err := p.peek(ctx, wholeCompactedView)
+	return compacted.id == first.id, err
 }
 
 // isWhole reports whether something shows that retention has taken nothing.
@@ -151,7 +164,7 @@ func (c *cursor) findLoss(ctx context.Context, s *storage, start wire.ID) error 
 	if err != nil {
 		return err
 	}
-	if c.gapAhead = lost || !set.keepsFirstEntry(s); !set.isUncompacted(s) {
+	if c.gapAhead = lost || !set.keepsFirstEntry(s); !set.isUncompacted(s) && (set != nil || !lost) {
 		return nil
 	}
 	// One that has seen the partition empty does not ask again for proof, which an unload takes away.
