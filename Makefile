@@ -9,7 +9,7 @@ INTEGRATION := cd integration && CGO_ENABLED=0 go test
 TOOLS := $(CACHE)/tools
 export PATH := $(PATH):$(TOOLS)/bin
 
-.PHONY: tools test soak bench zombie lint dist check-install
+.PHONY: tools test soak soak-unit soak-brokers bench zombie lint dist check-install
 
 # The programs that the tests need beside Go.
 tools:
@@ -21,9 +21,13 @@ test: tools
 	$(INTEGRATION) ./cmd/... ./internal/...
 	$(INTEGRATION) -parallel 4 -timeout 45m
 
-# The same, with longer random runs.
-soak: tools
+# The same, with longer random runs. With -j2, the two halves run side by side.
+soak: soak-unit soak-brokers
+
+soak-unit: tools
 	TABLED_SOAK=1 go test -race -count=1 -timeout 2h ./...
+
+soak-brokers: tools
 	export TABLED_SOAK=1 && $(INTEGRATION) -v -parallel 4 -timeout 3h
 
 # Speed and memory beside the peers. For the flags: make bench BENCH=-help
