@@ -117,11 +117,10 @@ func (p *Peers) Explaining(ctx context.Context, candidates partitioner.Candidate
 	if sampled, _ := p.Evidence.Explaining(); explaining&sampled == 0 {
 		return 0, log.CoversAll, nil // no further record could change it
 	}
-	coverage, err := p.Evidence.Check(ctx, end, need)
+	sampled, coverage, err := p.Evidence.Check(ctx, end, need)
 	if err != nil {
 		return 0, 0, fmt.Errorf("read the topic's keys to learn its partitioner, which --partitioner or WriterOptions.Partitioner would spare: %w", err)
 	}
-	sampled, _ := p.Evidence.Explaining()
 	return explaining & sampled, coverage, nil
 }
 

@@ -183,7 +183,7 @@ func (p *Pipeline) failure() error {
 func (p *Pipeline) Queue(key string, record log.Record, expires bool) error {
 	p.placing.Lock()
 	defer p.placing.Unlock()
-	if need := needOf(record); p.placer == nil || p.placer.coverage < need || time.Until(p.expires) <= 0 || len(p.placer.placed) >= maxPlacedKeys {
+	if need := needOf(expires, record); p.placer == nil || p.placer.coverage < need || time.Until(p.expires) <= 0 || len(p.placer.placed) >= maxPlacedKeys {
 		if err := p.reroute(need); err != nil {
 			return err
 		}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/tabled/tabled/internal/engine"
@@ -43,12 +44,10 @@ func (r *routing) placesAlike(other *routing) bool {
 }
 
 // needOf returns the coverage that routing needs, so that no record in another
-// partition hides one of these or outlives it.
-func needOf(records ...log.Record) log.Coverage {
-	for i := range records {
-		if records[i].Value == nil || !records[i].Time.IsZero() {
-			return log.CoversAll
-		}
+// partition hides one of these or outlives it. With expires, they have a deadline.
+func needOf(expires bool, records ...log.Record) log.Coverage {
+	if expires || slices.ContainsFunc(records, func(r log.Record) bool { return r.Value == nil || !r.Time.IsZero() }) {
+		return log.CoversAll
 	}
 	return log.CoversFuture
 }
@@ -68,11 +67,10 @@ func (w *Writer) route(ctx context.Context, need log.Coverage) (*routing, error)
 	if w.trusts(last, need, called) {
 		return last, nil
 	}
-	// One look serves all who wait for it. One that may read the whole log holds up no put.
-	if mayReadAll := need == log.CoversAll && (last == nil || last.coverage < need); !mayReadAll && (last == nil || !last.mixed) {
+	if last == nil || !last.mixed { // one look serves all who wait for it with the same need
 		select {
-		case w.looking <- struct{}{}:
-			defer func() { <-w.looking }()
+		case w.looking[need] <- struct{}{}:
+			defer func() { <-w.looking[need] }()
 		case <-ctx.Done():
 			return nil, context.Cause(ctx)
 		}

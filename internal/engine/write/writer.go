@@ -4,6 +4,7 @@
 package write
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -57,7 +58,7 @@ type Writer struct {
 	peers      *engine.Peers
 	candidates partitioner.Candidates
 
-	looking chan struct{} // full during a look at the log
+	looking [log.CoversAll + 1]chan struct{} // each is full during a look at the log
 	last    atomic.Pointer[routing]
 	groups  sync.Map // of *group.Group[*member], by partition
 	counts  counts
@@ -66,7 +67,11 @@ type Writer struct {
 
 // New returns a writer to a log.
 func New(lg log.Log, opts Options) *Writer {
-	return &Writer{log: lg, opts: opts, peers: engine.PeersOf(lg), candidates: partitioner.For(lg, opts.Partitioner), looking: make(chan struct{}, 1)}
+	w := &Writer{log: lg, opts: opts, peers: engine.PeersOf(lg), candidates: partitioner.For(lg, opts.Partitioner)}
+	for need := range w.looking {
+		w.looking[need] = make(chan struct{}, 1)
+	}
+	return w
 }
 
 // Close closes the view of keys, if there is one.
@@ -94,18 +99,22 @@ func resultOf(position log.Position, batches []Batch) Result {
 }
 
 // Write stores records, atomically in each partition. With expires, they have a deadline.
-func (w *Writer) Write(ctx context.Context, records []log.Record, expires bool) (_ Result, err error) {
+// With timed, the writer gives them their time and not the log, so that the result has it.
+func (w *Writer) Write(ctx context.Context, records []log.Record, expires, timed bool) (_ Result, err error) {
 	defer func() {
 		if err != nil {
 			w.last.Store(nil) // the log may have changed, or be mended before a retry
 		}
 	}()
-	p, err := w.newPlacer(ctx, needOf(records...))
+	p, err := w.newPlacer(ctx, needOf(expires, records...))
 	if err == nil && expires {
 		err = p.checkSweepable()
 	}
 	if err != nil {
 		return Result{}, err
+	}
+	if timed { // after the routing, so that no record that it has missed is later
+		setTime(records)
 	}
 	batches, err := p.batches(records)
 	if err != nil {
@@ -127,6 +136,14 @@ func (w *Writer) Write(ctx context.Context, records []log.Record, expires bool) 
 		return Result{Position: position}, err
 	}
 	return resultOf(p.covering(position), batches), p.confirm(ctx, position)
+}
+
+// setTime gives the present time to records that have none.
+func setTime(records []log.Record) {
+	now := time.Now()
+	for i := range records {
+		records[i].Time = cmp.Or(records[i].Time, now)
+	}
 }
 
 func (l Listeners) around(ctx context.Context, batches []Batch, store func()) {

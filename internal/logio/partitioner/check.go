@@ -9,59 +9,92 @@ import (
 
 var errSettled = errors.New("no further record can change the answer")
 
+// gap is a stretch of the log in which samples may have left out records. The zero value is empty.
+type gap struct{ from, to log.Position }
+
+func (g *gap) isEmpty() bool { return g.to.IsZero() || !g.from.IsZero() && g.from.Covers(g.to) }
+
+// widen adds a later stretch, and all before it unless the gap is empty.
+func (g *gap) widen(from, to log.Position) {
+	if g.isEmpty() {
+		*g = gap{from, to}
+	} else {
+		g.to = g.to.Merge(to)
+	}
+}
+
+// pass takes a partition's records before an offset out of the gap.
+func (g *gap) pass(partition int, next log.Offset, checkpoint string) {
+	if g.isEmpty() || next.Compare(g.from.Offset(partition)) <= 0 {
+		return
+	}
+	if g.from.IsZero() {
+		g.from = log.Start(g.to.LogID())
+	}
+	g.from = g.from.With(partition, next, checkpoint)
+}
+
 // Check reads what the updates up to an end have left out, unless their samples had the
-// coverage that a write needs. It returns the coverage that there is then.
+// coverage that a write needs. It returns the candidates that explain what was seen, and
+// the coverage of that. None does if the log's partitions have changed since that end.
+//
 // A check that fails keeps what it has read, and the next goes on from there.
-func (l *Learner) Check(ctx context.Context, end log.Position, need log.Coverage) (log.Coverage, error) {
-	if have := l.coverage(end); have >= need { // a put does not wait for a delete's check
-		return have, nil
+func (l *Learner) Check(ctx context.Context, end log.Position, need log.Coverage) (Set, log.Coverage, error) {
+	if explaining, have := l.verdict(end); have >= need { // a put does not wait for a delete's check
+		return explaining, have, nil
 	}
 	if l.checking.Acquire(ctx, 1) != nil {
-		return log.CoversSome, context.Cause(ctx)
+		return 0, log.CoversSome, context.Cause(ctx)
 	}
 	defer l.checking.Release(1)
-	var from log.Position
-	var partitions int
-	if !l.narrow(end, func(s *sample) { from, partitions = s.covered[need], s.partitions }) || from.Covers(end) {
-		return need, nil
+	if err := l.readGap(ctx, end, need); err != nil && !errors.Is(err, errSettled) {
+		return 0, log.CoversSome, err
 	}
-	gained := max(need, l.coverage(from))
-	err := l.readWhole(ctx, from, end, func(b *log.Batch) error {
+	explaining, have := l.verdict(end)
+	return explaining, max(have, need), nil // a gap may have opened after end
+}
+
+// verdict is the result of a check that reads nothing.
+func (l *Learner) verdict(end log.Position) (explaining Set, have log.Coverage) {
+	open := l.narrow(end, func(s *sample) {
+		explaining = s.explaining
+		for c := range log.CoversAll + 1 {
+			if s.gaps[c].isEmpty() {
+				have = c
+			}
+		}
+	})
+	if !open {
+		return 0, log.CoversAll
+	}
+	return explaining, have
+}
+
+func (l *Learner) readGap(ctx context.Context, end log.Position, need log.Coverage) error {
+	var g gap
+	var partitions int
+	if !l.narrow(end, func(s *sample) { g, partitions = s.gaps[need], s.partitions }) || g.isEmpty() {
+		return nil
+	}
+	restart := func() { // or a read that is cut short would keep nothing
+		g.from = log.Position{}
+		l.narrow(end, func(s *sample) { s.gaps[need].from = g.from })
+	}
+	return l.readWhole(ctx, g.from, g.to, restart, func(b *log.Batch) error {
 		explaining, _ := l.Explaining()
 		explaining = l.candidates.Narrow(explaining, b.Records, b.Partition, partitions)
 		if !l.narrow(end, func(s *sample) {
 			s.explaining &= explaining
-			s.cover(gained, b.Partition, b.Next, b.Checkpoint)
+			for c := range s.gaps {
+				if s.gaps[c].from.Offset(b.Partition).Compare(g.from.Offset(b.Partition)) >= 0 {
+					s.gaps[c].pass(b.Partition, b.Next, b.Checkpoint)
+				}
+			}
 		}) {
 			return errSettled
 		}
 		return nil
 	})
-	if err != nil && !errors.Is(err, errSettled) {
-		return log.CoversSome, err
-	}
-	return gained, nil
-}
-
-// coverage returns that of the records that were seen before an end.
-func (l *Learner) coverage(end log.Position) (have log.Coverage) {
-	l.narrow(end, func(s *sample) {
-		for c := range log.CoversAll + 1 {
-			if s.covered[c].Covers(end) {
-				have = c
-			}
-		}
-	})
-	return have
-}
-
-// cover takes note that a partition's records before an offset have some coverage.
-func (s *sample) cover(coverage log.Coverage, partition int, next log.Offset, checkpoint string) {
-	for c := range coverage + 1 {
-		if next.Compare(s.covered[c].Offset(partition)) > 0 {
-			s.covered[c] = s.covered[c].With(partition, next, checkpoint)
-		}
-	}
 }
 
 // Trust takes note that some candidates explain every record before a position, as a view
@@ -70,7 +103,9 @@ func (l *Learner) Trust(end, before log.Position, explaining Set) {
 	l.narrow(end, func(s *sample) {
 		s.explaining &= explaining
 		for partition, next := range before.Offsets() {
-			s.cover(log.CoversAll, partition, next, before.Checkpoint(partition))
+			for c := range s.gaps {
+				s.gaps[c].pass(partition, next, before.Checkpoint(partition))
+			}
 		}
 	})
 }

@@ -27,8 +27,8 @@ type Learner struct {
 // sample is what the records up to a position have shown.
 type sample struct {
 	position log.Position
-	// covered is how far the records that were seen have each coverage.
-	covered    [log.CoversAll + 1]log.Position
+	// gaps are what each coverage still lacks of the records before the position.
+	gaps       [log.CoversAll + 1]gap
 	partitions int
 	explaining Set
 	newest     [][]sampledKey // by partition
@@ -56,12 +56,10 @@ func (l *Learner) Update(ctx context.Context, end log.Position) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if old := l.sample; old != nil && old.isOf(end) { // it may have learnt more meanwhile
-		next.explaining, next.covered = next.explaining&old.explaining, old.covered
+		next.explaining, next.gaps = next.explaining&old.explaining, old.gaps
 	}
-	for c := range coverage + 1 {
-		if next.covered[c].Covers(next.position) {
-			next.covered[c] = end
-		}
+	for c := coverage + 1; c <= log.CoversAll; c++ {
+		next.gaps[c].widen(next.position, end)
 	}
 	next.position, l.sample = end, next
 	return nil
@@ -77,11 +75,7 @@ func (l *Learner) copyFor(end log.Position) *sample {
 	defer l.mu.Unlock()
 	if l.sample == nil || !l.sample.isOf(end) {
 		n := logio.Partitions(end)
-		s := &sample{partitions: n, explaining: l.candidates.All(), newest: make([][]sampledKey, n)}
-		for c := range s.covered {
-			s.covered[c] = log.Start(end.LogID())
-		}
-		return s
+		return &sample{partitions: n, explaining: l.candidates.All(), newest: make([][]sampledKey, n)}
 	}
 	s := *l.sample
 	s.newest = slices.Clone(s.newest)
@@ -98,7 +92,7 @@ func (l *Learner) extend(ctx context.Context, s *sample, end log.Position) (cove
 	if sampler, ok := l.log.(log.Sampler); ok {
 		coverage, err = sampler.Sample(ctx, s.position, end, add)
 	} else {
-		coverage, err = log.CoversAll, l.readWhole(ctx, s.position, end, func(b *log.Batch) error {
+		coverage, err = log.CoversAll, l.readWhole(ctx, s.position, end, func() {}, func(b *log.Batch) error {
 			add(b.Partition, b.Records)
 			return nil
 		})
@@ -107,8 +101,8 @@ func (l *Learner) extend(ctx context.Context, s *sample, end log.Position) (cove
 	return coverage, err
 }
 
-// readWhole reads from the start if it cannot from a position.
-func (l *Learner) readWhole(ctx context.Context, from, to log.Position, fn func(*log.Batch) error) error {
+// readWhole reads from the start if it cannot from a position, and first calls restart.
+func (l *Learner) readWhole(ctx context.Context, from, to log.Position, restart func(), fn func(*log.Batch) error) error {
 	var partitions []int
 	for partition, end := range to.Offsets() {
 		if from.IsZero() || from.Offset(partition).Compare(end) < 0 {
@@ -117,7 +111,8 @@ func (l *Learner) readWhole(ctx context.Context, from, to log.Position, fn func(
 	}
 	_, err := logio.ReadTo(ctx, l.log, from, to, partitions, fn)
 	if errors.Is(err, log.ErrStale) && !from.IsZero() {
-		return l.readWhole(ctx, log.Position{}, to, fn)
+		restart()
+		return l.readWhole(ctx, log.Position{}, to, restart, fn)
 	}
 	return err
 }
@@ -132,11 +127,6 @@ func (l *Learner) Wrote(id log.EventID, records []log.Record) {
 		return
 	}
 	s.explaining = l.candidates.Narrow(s.explaining, records, id.Partition, s.partitions)
-	for c, covered := range s.covered {
-		if covered.Offset(id.Partition) == s.position.Offset(id.Partition) {
-			s.covered[c] = covered.With(id.Partition, id.Offset.Next(), covered.Checkpoint(id.Partition))
-		}
-	}
 	s.position = s.position.With(id.Partition, id.Offset.Next(), s.position.Checkpoint(id.Partition))
 }
 

@@ -127,6 +127,7 @@ type unsure struct {
 	coverage log.Coverage
 	read     atomic.Int64
 	limit    int64
+	stale    log.Position // a read from here is stale
 }
 
 func (l *unsure) Sample(context.Context, log.Position, log.Position, func(int, []log.Record)) (log.Coverage, error) {
@@ -134,6 +135,9 @@ func (l *unsure) Sample(context.Context, log.Position, log.Position, func(int, [
 }
 
 func (l *unsure) Read(ctx context.Context, from log.Position, partitions []int, fn func(*log.Batch) error) error {
+	if !from.IsZero() && from.Equal(l.stale) {
+		return log.ErrStale
+	}
 	return l.Log.Read(ctx, from, partitions, func(b *log.Batch) error {
 		if l.read.Load() >= l.limit {
 			return log.ErrUnavailable
@@ -153,12 +157,12 @@ func TestCheckReadsEachRecordThatNoViewHasOnce(t *testing.T) {
 	learn(t, lg, l)
 	l.Trust(end, viewed, partitioner.For(lg, log.Partitioner{}).All())
 	lg.limit = 1
-	if _, err := l.Check(ctx, end, log.CoversFuture); !errors.Is(err, log.ErrUnavailable) && lg.read.Load() < 60 {
+	if _, _, err := l.Check(ctx, end, log.CoversFuture); !errors.Is(err, log.ErrUnavailable) && lg.read.Load() < 60 {
 		t.Fatal("a check that was cut short has passed")
 	}
 	lg.limit = math.MaxInt64
 	for range 2 {
-		if _, err := l.Check(ctx, end, log.CoversFuture); err != nil || lg.read.Load() != 60 {
+		if _, _, err := l.Check(ctx, end, log.CoversFuture); err != nil || lg.read.Load() != 60 {
 			t.Fatalf("the checks have read %d records, want 60: %v", lg.read.Load(), err)
 		}
 	}
@@ -179,10 +183,64 @@ func TestCheckReadsOnlyWhereTheSampleCoversTooLittle(t *testing.T) {
 					want += 60
 				}
 				end, _ := lg.End(t.Context())
-				if have, err := l.Check(t.Context(), end, need); err != nil || have < need || lg.read.Load() != want {
+				if _, have, err := l.Check(t.Context(), end, need); err != nil || have < need || lg.read.Load() != want {
 					t.Errorf("sampled %d, need %d: the coverage is %d after %d records, want %d records: %v", sampled, need, have, lg.read.Load(), want, err)
 				}
 			}
 		}
+	}
+}
+
+func TestCheckLeavesOutWhatLaterSamplesCovered(t *testing.T) {
+	lg, ctx := &unsure{Log: newLog(t), limit: math.MaxInt64}, t.Context()
+	l := partitioner.NewLearner(lg)
+	produce(t, lg, named("crc32"), partitions, 1)
+	learn(t, lg, l)
+	first, _ := lg.End(ctx)
+	if _, _, err := l.Check(ctx, first, log.CoversAll); err != nil {
+		t.Fatal(err)
+	}
+	lg.coverage = log.CoversAll
+	produce(t, lg, named("crc32"), partitions, 2)
+	learn(t, lg, l)
+	end, _ := lg.End(ctx)
+	if explaining, _, err := l.Check(ctx, end, log.CoversAll); explaining == 0 || err != nil || lg.read.Load() != 60 {
+		t.Errorf("the checks have read %d records, want 60: %v", lg.read.Load(), err)
+	}
+}
+
+func TestCheckKeepsWhatItReadsAfterAStalePosition(t *testing.T) {
+	lg, ctx := &unsure{Log: newLog(t), coverage: log.CoversAll}, t.Context()
+	l := partitioner.NewLearner(lg)
+	big := []log.Record{{Key: []byte("k"), Value: make([]byte, 500<<10)}}
+	add := func(records int) log.Position {
+		for range records {
+			if _, err := lg.Append(ctx, lg.Route("k", partitions), big, nil); err != nil {
+				t.Fatal(err)
+			}
+		}
+		learn(t, lg, l)
+		end, _ := lg.End(ctx)
+		return end
+	}
+	lg.stale = add(20)
+	lg.coverage = log.CoversSome
+	end := add(1)
+	for range 22 {
+		lg.limit = lg.read.Load() + 1
+		if _, _, err := l.Check(ctx, end, log.CoversAll); err == nil {
+			return
+		}
+	}
+	t.Error("checks that are cut short never end")
+}
+
+func TestCheckExplainsNothingOfALogThatHasChanged(t *testing.T) {
+	lg := newLog(t)
+	l := partitioner.NewLearner(lg)
+	learn(t, lg, l)
+	end, _ := lg.End(t.Context())
+	if explaining, _, err := l.Check(t.Context(), end.With(partitions, log.OffsetAt(0), ""), log.CoversAll); explaining != 0 || err != nil {
+		t.Errorf("the candidates %b explain a log of more partitions: %v", explaining, err)
 	}
 }
