@@ -59,19 +59,16 @@ func (p partition) lostStart(ctx context.Context, number int, set *policies, s *
 // counts what it has stored since it loaded the partition, and a producer numbers its
 // entries from zero.
 func (p partition) showsLoss(ctx context.Context, set *policies, s *storage) (bool, error) {
-	if set == nil {
-		return p.showsLossAlone(ctx)
-	} else if s == nil {
-		return false, nil
-	}
-	if s.EntriesAddedCounter > s.NumberOfEntries {
+	if s != nil && s.EntriesAddedCounter > s.NumberOfEntries {
 		// The counter is ahead while a write is under way, so it is set against a later count.
 		later, err := p.storage(ctx)
 		if err != nil || s.EntriesAddedCounter > later.NumberOfEntries {
 			return true, err
 		}
 	}
-	if !set.isUncompacted(s) {
+	if set.mayBeUncompacted(s) {
+		return p.showsLossAlone(ctx)
+	} else if !set.isUncompacted(s) {
 		return false, nil
 	}
 	first, err := p.peek(ctx, wholeRawLog)
@@ -164,7 +161,7 @@ func (c *cursor) findLoss(ctx context.Context, s *storage, start wire.ID) error 
 	if err != nil {
 		return err
 	}
-	if c.gapAhead = lost || !set.keepsFirstEntry(s); !set.isUncompacted(s) && (set != nil || !lost) {
+	if c.gapAhead = lost || !set.keepsFirstEntry(s); !set.isUncompacted(s) && (!lost || !set.mayBeUncompacted(s)) {
 		return nil
 	}
 	// One that has seen the partition empty does not ask again for proof, which an unload takes away.

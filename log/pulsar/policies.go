@@ -47,6 +47,11 @@ func (p *policies) isUncompacted(s *storage) bool {
 	return s != nil && !s.isCompacted() && p != nil && p.dropsUncompacted()
 }
 
+// mayBeUncompacted likewise reports whether the policies are unknown, and nothing shows a compaction.
+func (p *policies) mayBeUncompacted(s *storage) bool {
+	return p == nil && (s == nil || !s.isCompacted())
+}
+
 // keepsFirstEntry likewise reports whether it is known to be one that retention does not trim.
 func (p *policies) keepsFirstEntry(s *storage) bool {
 	return s != nil && !s.isCompacted() && (p != nil && p.retention.isForEver() || s.horizon() != wire.None)

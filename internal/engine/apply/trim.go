@@ -26,7 +26,7 @@ func LostUnread(info log.Info, b *log.Batch, next log.Offset) bool {
 func errPartial(info log.Info, b *log.Batch) error {
 	policy := "is not compacted"
 	if slices.ContainsFunc(info.Warnings, func(w log.Warning) bool { return w.Code == log.WarnSettingsUnknown }) {
-		policy = "is not known to be compacted (if it is, then on Kafka say so in the log's Config or with ?compacted=on in its URL, and on Pulsar give the admin URL)"
+		policy = "is not known to be compacted (if it is, then on Kafka say so in the log's Config or with ?compacted=on in its URL, and on Pulsar give the admin URL and a role that may read the topic's policies)"
 	}
 	return fmt.Errorf("%w: %q %s, and partition %d now starts at offset %v, so rows that were last written before that would be missing; "+
 		"to load what remains, set AllowPartial or give --allow-partial", errs.ErrPartial, info.Name, policy, b.Partition, b.Start)

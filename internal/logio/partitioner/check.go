@@ -80,21 +80,33 @@ func (l *Learner) readGap(ctx context.Context, end log.Position, need log.Covera
 		g.from = log.Position{}
 		l.narrow(end, func(s *sample) { s.gaps[need].from = g.from })
 	}
-	return l.readWhole(ctx, g.from, g.to, restart, func(b *log.Batch) error {
+	pass := func(s *sample, partition int, next log.Offset, checkpoint string) {
+		for c := range s.gaps {
+			if s.gaps[c].from.Offset(partition).Compare(g.from.Offset(partition)) >= 0 {
+				s.gaps[c].pass(partition, next, checkpoint)
+			}
+		}
+	}
+	err := l.readWhole(ctx, g.from, g.to, restart, func(b *log.Batch) error {
 		explaining, _ := l.Explaining()
 		explaining = l.candidates.Narrow(explaining, b.Records, b.Partition, partitions)
 		if !l.narrow(end, func(s *sample) {
 			s.explaining &= explaining
-			for c := range s.gaps {
-				if s.gaps[c].from.Offset(b.Partition).Compare(g.from.Offset(b.Partition)) >= 0 {
-					s.gaps[c].pass(b.Partition, b.Next, b.Checkpoint)
-				}
-			}
+			pass(s, b.Partition, b.Next, b.Checkpoint)
 		}) {
 			return errSettled
 		}
 		return nil
 	})
+	if err != nil {
+		return err
+	}
+	l.narrow(end, func(s *sample) { // a partition that has lost its last records ends before the gap does
+		for partition, next := range g.to.Offsets() {
+			pass(s, partition, next, "")
+		}
+	})
+	return nil
 }
 
 // Trust takes note that some candidates explain every record before a position, as a view

@@ -244,3 +244,32 @@ func TestCheckExplainsNothingOfALogThatHasChanged(t *testing.T) {
 		t.Errorf("the candidates %b explain a log of more partitions: %v", explaining, err)
 	}
 }
+
+// shortened ends before any end that it is asked for, and counts its reads.
+type shortened struct {
+	*unsure
+	reads int
+}
+
+func (l *shortened) Read(_ context.Context, _ log.Position, partitions []int, fn func(*log.Batch) error) error {
+	l.reads++
+	for _, partition := range partitions {
+		if err := fn(&log.Batch{Partition: partition, Exact: true, AsOf: time.Now().Add(time.Second)}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func TestCheckDoesNotLookAgainForRecordsThatAreGone(t *testing.T) {
+	lg := &shortened{unsure: &unsure{Log: newLog(t)}}
+	l := partitioner.NewLearner(lg)
+	produce(t, lg, named("crc32"), partitions, 1)
+	learn(t, lg, l)
+	end, _ := lg.End(t.Context())
+	for range 2 {
+		if _, _, err := l.Check(t.Context(), end, log.CoversAll); err != nil || lg.reads != 1 {
+			t.Fatalf("the log was read %d times: %v", lg.reads, err)
+		}
+	}
+}
