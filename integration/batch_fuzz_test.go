@@ -30,6 +30,8 @@ func FuzzBatchAgainstFranzGo(f *testing.F) {
 	for range 20 {
 		f.Add(franzBatch(f, random))
 	}
+	// Its record's count of headers is a zero of two bytes.
+	f.Add((&kmsg.RecordBatch{Magic: 2, NumRecords: 1, Records: []byte{14, 0, 0, 0, 0, 0, 0x80, 0}}).AppendTo(nil))
 	f.Fuzz(func(t *testing.T, data []byte) { decodeBesideFranz(t, mendBatch(bytes.Clone(data))) })
 }
 

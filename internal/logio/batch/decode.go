@@ -173,6 +173,9 @@ func (d *Decoder) walkHeaders(h *Header, n int, b []byte, i int) ([]log.Header, 
 	if i != len(b) {
 		return nil, h.badRecord(n)
 	}
+	if count == 0 { // in more bytes than it needs
+		return nil, nil
+	}
 	return slices.Clip(d.headers[first:]), nil
 }
 
