@@ -45,6 +45,7 @@ func TestKcatLinesThatLostDataAreRefused(t *testing.T) {
 		envelope(`"key":"a","payload":"1","payload":null`):                "twice",
 		envelope(`"key":"a","payload":"1","ts":"noon"`):                   "ts is not",
 		envelope(`"key":"a","payload":"1","headers":["h"]`):               "headers",
+		`{"topic":null,"offset":1,"key":"a","payload":"1"}`:               "topic is null",
 		`{"topic":"u","offset":1,"key":"a","payload":"1"}`:                "mixes the topics",
 		`{"topic":"t","offset":1,"key":"a","payload":"` + "\xff1":         "not one JSON object",
 		`{"topic":"t","offset":1,"key":"a","payload":"1"}`:                "partition is missing",
