@@ -4,6 +4,9 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"testing"
 	"time"
 
@@ -164,6 +167,27 @@ func TestPulsarVerifiedAndTrimmedTopicCausesNoRebuild(t *testing.T) {
 			r.must(v.Close())
 		}
 	})
+}
+
+func TestPulsarKeepsThePoliciesWhileItsAdminAPIIsDown(t *testing.T) {
+	t.Parallel()
+	for retention, want := range map[string]bool{
+		`{"retentionTimeInMinutes":-1,"retentionSizeInMB":-1}`: false,
+		`{"retentionTimeInMinutes":0,"retentionSizeInMB":0}`:   true,
+	} {
+		r := newReadTopic(t, sharedPulsar(t), 1, true)
+		r.admin(http.MethodPost, "/retention", retention)
+		target, err := url.Parse(r.cfg.AdminURL)
+		r.must(err)
+		proxy := httptest.NewServer(httputil.NewSingleHostReverseProxy(target))
+		r.cfg.AdminURL = proxy.URL
+		lg := r.open(r.cfg)
+		r.await("the retention", func() bool { info, err := lg.Info(r.ctx); return err == nil && info.Uncompacted == want })
+		proxy.Close()
+		if info, err := lg.Info(r.ctx); err != nil || info.Uncompacted != want || len(info.Warnings) == 0 {
+			t.Errorf("with the retention %s, the log is described as %+v: %v", retention, info, err)
+		}
+	}
 }
 
 func (r *readTopic) expire(subscriptions string) {

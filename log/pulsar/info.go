@@ -39,14 +39,16 @@ func (l *Log) Info(ctx context.Context) (log.Info, error) {
 	set, err := l.loadPolicies(ctx)
 	switch {
 	case err == nil:
-		info.Warnings, info.Uncompacted = set.warnings(l.cfg.Topic), set.dropsUncompacted() || len(set.losses) > 0
+		info.Warnings = set.warnings(l.cfg.Topic)
 	case ctx.Err() != nil, errors.Is(err, log.ErrFormat), errors.Is(err, log.ErrDenied) && statusOf(err) == 0:
 		return log.Info{}, l.explain(ctx, err)
 	default:
-		info.Uncompacted = true
 		info.Warnings = []log.Warning{{Code: log.WarnSettingsUnknown, Message: fmt.Sprintf(
 			"topic %q must keep its raw log for ever, or else be compacted, or Pulsar deletes live keys, and that cannot be checked: %v", l.cfg.Topic, err)}}
 	}
+	// Readers go by the policies that were last read, so a failure of the admin API changes no table.
+	known := l.policies.Load()
+	info.Uncompacted = known == nil || known.dropsUncompacted() || len(known.losses) > 0
 	if l.admin == nil && !meta.looksWithoutCreating {
 		info.Warnings = append(info.Warnings, log.Warning{Code: log.WarnMayCreate, Message: fmt.Sprintf(
 			"this broker may create a topic when asked about it, so a mistyped name gives an empty table; check that %q is meant, and give the admin URL", l.cfg.Topic)})
