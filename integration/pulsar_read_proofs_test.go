@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -93,6 +94,38 @@ func TestPulsarReadRefusesAnotherClustersCheckpoint(t *testing.T) {
 		r.wantError(r.readOn(sealed.elsewhere(), nil), log.ErrStale, "")
 		r.must(r.readOn(sealed, nil))
 	})
+}
+
+// A subscription to an empty raw log starts in the last ledger that was trimmed. Here a
+// write comes just after each of a load's subscriptions in turn, and hides that it was empty.
+func TestPulsarLoadBesideTheFirstWriteAfterATrim(t *testing.T) {
+	t.Parallel()
+	r := newReadTopic(t, sharedPulsar(t), 1, false)
+	r.put("a=1")
+	want := []string{"a=1"}
+	for nth := range int64(3) {
+		r.trim()
+		key := fmt.Sprint("k", nth)
+		var confirmed atomic.Int64
+		cfg, reader := r.cfg, *r
+		cfg.URL = startPulsarRelay(t, r.broker, func() relayScript {
+			return func(command pulsarCommand, pass func()) bool {
+				if command == pulsarSuccess && confirmed.Add(1) == nth+1 {
+					if _, err := r.Append(r.ctx, 0, []log.Record{{Key: []byte(key), Value: []byte("1")}}, nil); err != nil {
+						t.Error(err)
+					}
+				}
+				pass()
+				return true
+			}
+		})
+		reader.Log = r.open(cfg)
+		g := reader.readAll()
+		r.must(reader.Close())
+		r.must(r.readOn(g, nil))
+		want = append(want, key+"=1")
+		r.wantTexts("the reader", g.rows(), want)
+	}
 }
 
 // testTrimmedAnchor needs ledgers of four entries.

@@ -82,7 +82,23 @@ type rawLog struct {
 	end   log.Offset
 }
 
-func (p partition) openRawLog(ctx context.Context) (raw rawLog, err error) {
+// openRawLog subscribes to the raw log, and finds where that starts.
+//
+// A subscription to an empty raw log starts in the last ledger that was trimmed, and a write
+// may follow before its end is asked for. So a start in an earlier ledger than the end counts
+// only once a second subscription, made when the raw log had that end, has it too.
+func (p partition) openRawLog(ctx context.Context) (rawLog, error) {
+	for earlier := wire.Latest; ; {
+		raw, err := p.subscribeToRawLog(ctx)
+		if err != nil || raw.end == (log.Offset{}) || raw.start.Ledger == wire.IDBefore(raw.end).Ledger || raw.start == earlier {
+			return raw, err
+		}
+		earlier = raw.start
+		raw.Close()
+	}
+}
+
+func (p partition) subscribeToRawLog(ctx context.Context) (raw rawLog, err error) {
 	if raw.Consumer, err = p.subscribe(ctx, wholeRawLog); err != nil {
 		return raw, err
 	}
