@@ -21,7 +21,7 @@ test: tools
 	$(INTEGRATION) ./cmd/... ./internal/...
 	$(INTEGRATION) -parallel 4 -timeout 45m
 
-# The same, with longer random runs. With -j2, the two halves run side by side.
+# The same, with longer random runs.
 soak: soak-unit soak-brokers
 
 soak-unit: tools

@@ -27,7 +27,8 @@ func (r *Reader) parseKcat() (record log.Record, err error) {
 	}
 	if topic == nil {
 		return record, errors.New("the topic is null, which kcat never writes; import the dump as kcat wrote it")
-	} else if r.topic == nil {
+	}
+	if r.topic == nil {
 		r.topic = bytes.Clone(topic)
 	} else if !bytes.Equal(topic, r.topic) {
 		return record, fmt.Errorf("the dump mixes the topics %.80q and %.80q; dump each to a file of its own", r.topic, topic)
