@@ -177,6 +177,12 @@ func TestKafkaWritesFindALoneRecordThatASampleWouldMiss(t *testing.T) {
 	})
 }
 
+func TestKafkaSubsetFindsALoneRecordThatASampleWouldMiss(t *testing.T) {
+	t.Parallel()
+	k := newKafkaTopic(t, sharedKafka(t), log.CreateOptions{Partitions: tabletest.LonePartitions})
+	tabletest.SubsetFindsALoneRecord(t, 600, func() log.Log { return k.reopen(func(cfg *kafka.Config) { cfg.Transactions = true }).Log })
+}
+
 func TestKafkaSubsetsOfOtherClientsTopics(t *testing.T) {
 	t.Parallel()
 	k, keys := newKafkaTopic(t, sharedKafka(t), log.CreateOptions{Partitions: 4}), numberedKeys(40)

@@ -100,14 +100,14 @@ func TestPulsarSampleReachesAllAlongALongPartition(t *testing.T) {
 	end, err := r.End(r.ctx)
 	r.must(err)
 	var sampled []string
-	coverage, err := r.Sample(r.ctx, log.Position{}, end, func(_ int, records []log.Record) {
+	whole, err := r.Sample(r.ctx, log.Position{}, end, func(_ int, records []log.Record) {
 		for _, record := range records {
 			sampled = append(sampled, string(record.Key))
 		}
 	})
 	r.must(err)
-	if coverage != log.CoversSome || len(sampled) > 600 || !slices.IsSorted(sampled) || sampled[0] != "a000000" || sampled[len(sampled)-1] != "c000299" {
-		t.Errorf("the sample has %d keys of 900, and its coverage is %d: %.300s", len(sampled), coverage, fmt.Sprint(sampled))
+	if whole || len(sampled) > 600 || !slices.IsSorted(sampled) || sampled[0] != "a000000" || sampled[len(sampled)-1] != "c000299" {
+		t.Errorf("the sample has %d keys of 900, and whole is %t: %.300s", len(sampled), whole, fmt.Sprint(sampled))
 	}
 }
 
@@ -116,6 +116,12 @@ func TestPulsarWritesFindALoneRecordThatASampleWouldMiss(t *testing.T) {
 	tabletest.WritesFindALoneRecord(t, 600, func(t *testing.T) log.Log {
 		return newReadTopic(t, sharedPulsar(t), tabletest.LonePartitions, false).Log
 	})
+}
+
+func TestPulsarSubsetFindsALoneRecordThatASampleWouldMiss(t *testing.T) {
+	t.Parallel()
+	r := newReadTopic(t, sharedPulsar(t), tabletest.LonePartitions, false)
+	tabletest.SubsetFindsALoneRecord(t, 600, func() log.Log { return r.open(r.cfg) })
 }
 
 func TestPulsarThroughRedirectsAndItsProxy(t *testing.T) {

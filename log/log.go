@@ -95,27 +95,13 @@ type Sampler interface {
 	// Sample calls fn with records that lie between two positions: all of them if
 	// they are few, and otherwise some from all along each partition, the newest
 	// among them. It may add records outside the positions, and uncommitted ones.
-	// If its coverage is less than a write needs, the writer reads the rest.
+	// whole reports that it left none out. If it did, the writer reads the rest, unless
+	// the sample has already ruled out every partitioner.
 	//
 	// Calls of fn are in offset order in a partition, and concurrent across them.
 	// fn borrows the records.
-	Sample(ctx context.Context, from, to Position, fn func(partition int, records []Record)) (Coverage, error)
+	Sample(ctx context.Context, from, to Position, fn func(partition int, records []Record)) (whole bool, err error)
 }
-
-// Coverage tells which records a sample is sure to have included. Each value
-// includes those before it.
-type Coverage int
-
-const (
-	// CoversSome promises no record in particular.
-	CoversSome Coverage = iota
-	// CoversFuture is every record whose time is still to come. A put needs it, since
-	// such a record in another partition would hide the put.
-	CoversFuture
-	// CoversAll is every record. A delete needs it, since a value in another partition
-	// would outlive the tombstone. So does a put that has a time of its own.
-	CoversAll
-)
 
 // Transactor is a [Log] whose conditional appends are off unless asked for,
 // since other consumers may show the batches that a check rejected.

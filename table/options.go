@@ -79,7 +79,7 @@ type Options struct {
 	Subset []int
 
 	// Partitioner tells a subset which partition a key belongs to. The zero value
-	// is learnt from the log.
+	// is learnt from the log, so a new subset first reads the keys of all partitions.
 	Partitioner log.Partitioner
 
 	// AllowPartial lets the view load a log that is not compacted and has lost its

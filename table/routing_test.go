@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -282,4 +283,63 @@ func TestASubsetsTombstoneDoesNotVouchForAMovedKey(t *testing.T) {
 func TestWritesFindALoneRecordThatASampleWouldMiss(t *testing.T) {
 	t.Parallel()
 	tabletest.WritesFindALoneRecord(t, 900, func(t *testing.T) log.Log { return newLog(t, tabletest.LonePartitions) })
+}
+
+// countedLog counts the records that reads give. Its samples give none.
+type countedLog struct {
+	log.Log
+	read atomic.Int64
+}
+
+func (*countedLog) Sample(context.Context, log.Position, log.Position, func(int, []log.Record)) (bool, error) {
+	return false, nil
+}
+
+func (l *countedLog) Read(ctx context.Context, from log.Position, partitions []int, fn func(*log.Batch) error) error {
+	return l.Log.Read(ctx, from, partitions, func(b *log.Batch) error {
+		l.read.Add(int64(len(b.Records)))
+		return fn(b)
+	})
+}
+
+func TestASubsetFindsALoneRecordThatASampleWouldMiss(t *testing.T) {
+	t.Parallel()
+	lg := newLog(t, tabletest.LonePartitions)
+	tabletest.SubsetFindsALoneRecord(t, 30, func() log.Log { return &countedLog{Log: lg} })
+}
+
+func TestASubsetReadsTheOtherPartitionsOnlyOnce(t *testing.T) {
+	lg, dir := newLog(t, 2), t.TempDir()
+	own := keyWhere(func(key string) bool { return lg.Route(key, 2) == 0 })
+	produceAt(t, lg, 0, own, nil, time.Time{})
+	other := keyWhere(func(key string) bool { return lg.Route(key, 2) == 1 })
+	for _, c := range []struct {
+		name        string
+		opts        table.Options
+		added, want int64
+	}{
+		{"a new subset", table.Options{Dir: dir}, 5, 7}, // its own record twice
+		{"a restart", table.Options{Dir: dir}, 3, 3},
+		{"a chosen partitioner", table.Options{Partitioner: log.Partitioner{Name: "java"}}, 1, 1},
+	} {
+		for range c.added {
+			produceAt(t, lg, 1, other, []byte("v"), time.Time{})
+		}
+		counted := &countedLog{Log: lg}
+		c.opts.Subset = []int{0}
+		v := open(t, counted, c.opts)
+		if _, found, err := v.Get(own); found || err != nil || counted.read.Load() != c.want {
+			t.Errorf("%s has read %d records, want %d, and an absent key gives %t, %v", c.name, counted.read.Load(), c.want, found, err)
+		}
+		check(t, v.Close())
+	}
+}
+
+func TestAnEmptyPipelineReadsNothing(t *testing.T) {
+	lg := &countedLog{Log: newLog(t, 2)}
+	produceAt(t, lg, 0, "k", []byte("v"), time.Time{})
+	position, err := table.NewWriter(lg, table.String(), table.WriterOptions{}).Pipeline(t.Context()).Close()
+	if position.LogID() == "" || err != nil || lg.read.Load() != 0 {
+		t.Errorf("it has read %d records, and gives %v, %v", lg.read.Load(), position, err)
+	}
 }

@@ -20,8 +20,8 @@ type WriterOptions struct {
 	PartitionRefresh time.Duration
 
 	// Partitioner chooses a key's partition. The zero value is learnt from the log,
-	// which takes the right to read it. A sample does for most puts, but before its first
-	// delete the writer reads all that no open view has read.
+	// which takes the right to read it. Before its first write to a log of several
+	// partitions, the writer then reads all that no open view has read.
 	Partitioner log.Partitioner
 
 	// Dir is where the writer keeps its view of keys, if it needs one: see [Writer].
@@ -188,6 +188,6 @@ func (w *Writer[V]) write(ctx context.Context, records []log.Record, key string,
 		return log.Position{}, err
 	}
 	o.addTo(records, nil)
-	result, err := w.engine.Write(ctx, records, o.expires(), o.returning != nil)
+	result, err := w.engine.Write(ctx, records, o.expires())
 	return finishWrite(&o, key, value, result, err)
 }

@@ -83,13 +83,12 @@ func (p *Peers) ViewOf(subset route.Subset) *View {
 	return nil
 }
 
-// Explaining returns the candidates that no record is known to rule out, in a log
-// that has a given end, and the coverage of that answer, which is at least need.
-// It reads the log unless the partitioner was chosen, or a view has read it all.
+// Explaining returns the candidates that no record rules out, in a log that has a given
+// end. It reads what no view has read, unless the partitioner was chosen.
 // also is a further view to ask, or nil.
-func (p *Peers) Explaining(ctx context.Context, candidates partitioner.Candidates, auto bool, end log.Position, need log.Coverage, also *View) (partitioner.Set, log.Coverage, error) {
+func (p *Peers) Explaining(ctx context.Context, candidates partitioner.Candidates, auto bool, end log.Position, also *View) (partitioner.Set, error) {
 	explaining, partitions, settled := candidates.All(), logio.Partitions(end), !auto
-	var whole []*store.State // of the views that have tried all candidates on all partitions
+	learnt := map[*store.State]route.Subset{} // of the views that have tried all candidates
 	for _, v := range append(slices.Clip(p.openViews()), also) {
 		if v == nil || !v.Health().Ready {
 			continue
@@ -97,31 +96,31 @@ func (p *Peers) Explaining(ctx context.Context, candidates partitioner.Candidate
 		state := v.Health().Generation.State()
 		if state.Position.LogID() == end.LogID() && state.RoutedOver == partitions {
 			explaining = candidates.Without(explaining, v.Routing.Candidates, v.Routing.Explaining(state))
-			if v.Routing.Subset == nil && v.Routing.Learns {
-				whole, settled = append(whole, state), settled || state.Position.Covers(end)
+			if v.Routing.Learns {
+				learnt[state], settled = v.Routing.Subset, settled || v.Routing.Subset == nil && state.Position.Covers(end)
 			}
 		}
 	}
 	if settled && (explaining != 0 || !auto) {
-		return explaining, log.CoversAll, nil
+		return explaining, nil
 	}
 	if err := p.Evidence.Update(ctx, end); errors.Is(err, log.ErrDenied) {
-		return 0, 0, fmt.Errorf("a write must land in its key's partition, and the topic's partitioner is learnt by reading it; "+
+		return 0, fmt.Errorf("a write must land in its key's partition, and the topic's partitioner is learnt by reading it; "+
 			"without that right, name it with --partitioner or WriterOptions.Partitioner: %w", err)
 	} else if err != nil {
-		return 0, 0, err
+		return 0, err
 	}
-	for _, state := range whole {
-		p.Evidence.Trust(end, state.Position, partitioner.Set(state.Explaining))
+	for state, subset := range learnt {
+		p.Evidence.Trust(end, subset.Narrow(state.Position), partitioner.Set(state.Explaining))
 	}
 	if sampled, _ := p.Evidence.Explaining(); explaining&sampled == 0 {
-		return 0, log.CoversAll, nil // no further record could change it
+		return 0, nil // no further record could change it
 	}
-	sampled, coverage, err := p.Evidence.Check(ctx, end, need)
+	checked, err := p.Evidence.Check(ctx, end)
 	if err != nil {
-		return 0, 0, fmt.Errorf("read the topic's keys to learn its partitioner, which --partitioner or WriterOptions.Partitioner would spare: %w", err)
+		return 0, fmt.Errorf("read the topic's keys to learn its partitioner, which --partitioner or WriterOptions.Partitioner would spare: %w", err)
 	}
-	return explaining & sampled, coverage, nil
+	return explaining & checked, nil
 }
 
 // keysAlone is the mapping of a view that only tells where keys are.

@@ -87,7 +87,7 @@ func initLog(ctx context.Context, fsys disk.FS, dir string, id identity) error {
 		if err != nil {
 			return err
 		}
-		if err := errors.Join(file.Close(), writeDocument(fsys, filepath.Join(sub, manifestFile), manifest{Purge: &purge{}, Latest: 1})); err != nil {
+		if err := errors.Join(file.Close(), writeDocument(fsys, filepath.Join(sub, manifestFile), manifest{Purge: &purge{}})); err != nil {
 			return err
 		}
 	}

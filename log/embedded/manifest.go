@@ -45,10 +45,6 @@ type manifest struct {
 	// Purge is nil only in a stored manifest. It is never changed in place.
 	Purge *purge `json:"purge,omitempty"`
 
-	// Latest is the greatest time that a record has had, in Unix milliseconds, and at
-	// least 1. It is zero until a sample has found it, in a log of the first release.
-	Latest int64 `json:"latest,omitzero"`
-
 	Epochs []epoch `json:"epochs,omitempty"`
 }
 
@@ -64,9 +60,6 @@ func (m *manifest) size() int64 { return bytesBelow(m.Closed, m.Active.Base) + m
 func (m *manifest) note(h *batch.Header) {
 	if horizon, ok := h.DeleteHorizon(); ok {
 		m.Purge = m.Purge.with(horizon)
-	}
-	if m.Latest != 0 {
-		m.Latest = max(m.Latest, h.MaxTimestamp)
 	}
 }
 

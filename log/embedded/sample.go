@@ -3,9 +3,7 @@ package embedded
 import (
 	"context"
 	"fmt"
-	"math"
 	"slices"
-	"time"
 
 	"github.com/tabled/tabled/internal/logio/batch"
 	"github.com/tabled/tabled/log"
@@ -17,56 +15,19 @@ const sampleBytes = 32 << 20
 var _ log.Sampler = (*Log)(nil)
 
 // Sample implements [log.Sampler]. Where there is more than 32 MiB, it reads the
-// start of each segment and each partition's last batch. That covers the future
-// unless the partition has a record whose time is still to come.
-func (l *Log) Sample(ctx context.Context, from, to log.Position, fn func(partition int, records []log.Record)) (coverage log.Coverage, err error) {
-	coverage = log.CoversAll
+// start of each segment and each partition's last batch.
+func (l *Log) Sample(ctx context.Context, from, to log.Position, fn func(partition int, records []log.Record)) (whole bool, _ error) {
+	whole = true
 	for _, p := range l.partitions {
 		if next := from.Offset(p.number).Int64(); next < to.Offset(p.number).Int64() {
-			if next == 0 {
-				err = p.findLatest(ctx)
-			}
-			whole := false
-			if err == nil {
-				whole, err = p.sample(ctx, next, sampleBytes/len(l.partitions), fn)
-			}
+			all, err := p.sample(ctx, next, sampleBytes/len(l.partitions), fn)
 			if err != nil {
-				return log.CoversSome, fmt.Errorf("read %q: %w", l.info.Name, err)
+				return false, fmt.Errorf("read %q: %w", l.info.Name, err)
 			}
-			if !whole && p.isPast() {
-				coverage = min(coverage, log.CoversFuture)
-			} else if !whole {
-				coverage = log.CoversSome
-			}
+			whole = whole && all
 		}
 	}
-	return coverage, l.usable(ctx)
-}
-
-// isPast reports whether every record's time is known to have come.
-func (p *partition) isPast() bool {
-	latest := p.snapshot().Latest
-	return latest != 0 && latest <= time.Now().UnixMilli()
-}
-
-// findLatest reads the whole partition if its manifest lacks the latest time.
-func (p *partition) findLatest(ctx context.Context) error {
-	before, latest := p.snapshot(), int64(1)
-	if before.Latest != 0 {
-		return nil
-	}
-	_, err := p.sample(ctx, 0, math.MaxInt, func(_ int, records []log.Record) {
-		for i := range records {
-			latest = max(latest, records[i].Time.UnixMilli())
-		}
-	})
-	p.writing.Lock()
-	defer p.writing.Unlock()
-	if m := p.state; err == nil && p.log.life.Err() == nil && m.Active.Next == before.Active.Next {
-		m.Latest = latest
-		_ = p.save(m) // or else a later sample finds it again
-	}
-	return err
+	return whole, l.usable(ctx)
 }
 
 func (p *partition) sample(ctx context.Context, from int64, bytes int, fn func(int, []log.Record)) (whole bool, _ error) {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"math"
 	"sync/atomic"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -25,10 +24,7 @@ var _ log.Sampler = (*Log)(nil)
 
 // Sample implements [log.Sampler]. It reads about 16 MiB at the most, or more
 // where batches are large or partitions many. It waits for no transaction.
-//
-// It always covers the future, since it reads a partition whole from its first record whose time
-// is still to come.
-func (l *Log) Sample(ctx context.Context, from, to log.Position, fn func(partition int, records []log.Record)) (log.Coverage, error) {
+func (l *Log) Sample(ctx context.Context, from, to log.Position, fn func(partition int, records []log.Record)) (whole bool, _ error) {
 	ctx, done := l.begin(ctx)
 	defer done()
 	var partitions []int
@@ -38,7 +34,7 @@ func (l *Log) Sample(ctx context.Context, from, to log.Position, fn func(partiti
 		}
 	}
 	if len(partitions) == 0 {
-		return log.CoversAll, nil
+		return true, nil
 	}
 	var skipped atomic.Bool
 	places := max(samplePlaces/len(partitions), 2)
@@ -51,17 +47,13 @@ func (l *Log) Sample(ctx context.Context, from, to log.Position, fn func(partiti
 		if err != nil {
 			return err
 		}
-		ahead, err := l.listOffsets(ctx, lay, partitions, time.Now().UnixMilli())
-		if err != nil {
-			return err
-		}
 		group, ctx := errgroup.WithContext(ctx)
 		group.SetLimit(samplers)
 		for _, p := range partitions {
 			group.Go(func() error {
 				source := fetcher{log: l, layout: lay, isolation: readUncommitted, partitionBytes: sampleBytes}
 				end := to.Offset(p).Int64()
-				whole, err := source.sample(ctx, p, max(starts[p], from.Offset(p).Int64()), min(ahead[p], end-newestRecords), end, places, func(s step) { fn(p, s.records) })
+				whole, err := source.sample(ctx, p, max(starts[p], from.Offset(p).Int64()), end-newestRecords, end, places, func(s step) { fn(p, s.records) })
 				if err == nil && !whole {
 					skipped.Store(true)
 				}
@@ -70,13 +62,10 @@ func (l *Log) Sample(ctx context.Context, from, to log.Position, fn func(partiti
 		}
 		return group.Wait()
 	})
-	switch {
-	case err != nil:
-		return log.CoversSome, l.explain(ctx, err)
-	case skipped.Load():
-		return log.CoversFuture, nil
+	if err != nil {
+		return false, l.explain(ctx, err)
 	}
-	return log.CoversAll, nil
+	return !skipped.Load(), nil
 }
 
 // sample scans a partition at evenly spaced offsets, and then all of it from tail on.

@@ -81,12 +81,12 @@ func (l *Log) Append(ctx context.Context, partition int, records []log.Record, c
 }
 
 // Sample implements [log.Sampler].
-func (l *Log) Sample(ctx context.Context, from, to log.Position, fn func(partition int, records []log.Record)) (coverage log.Coverage, err error) {
+func (l *Log) Sample(ctx context.Context, from, to log.Position, fn func(partition int, records []log.Record)) (whole bool, err error) {
 	err = l.faults.run(ctx, func(ctx context.Context) (err error) {
-		coverage, err = l.inner.Sample(ctx, from, to, fn)
+		whole, err = l.inner.Sample(ctx, from, to, fn)
 		return err
 	})
-	return coverage, err
+	return whole, err
 }
 
 // Compact implements [log.Compactor]. It works during an outage too.

@@ -66,22 +66,14 @@ func (p partition) showsLoss(ctx context.Context, set *policies, s *storage) (bo
 			return true, err
 		}
 	}
-	if set.mayBeUncompacted(s) {
-		return p.showsLossAlone(ctx)
-	} else if !set.isUncompacted(s) {
+	if !set.isUncompacted(s) && !set.mayBeUncompacted(s) {
 		return false, nil
 	}
 	first, err := p.peek(ctx, wholeRawLog)
-	return first.sequence > 0, err
-}
-
-// showsLossAlone is showsLoss for a reader that cannot read the policies. It takes the
-// partition for uncompacted if the compacted view starts just where the raw log does.
-func (p partition) showsLossAlone(ctx context.Context) (bool, error) {
-	first, err := p.peek(ctx, wholeRawLog)
-	if err != nil || first.sequence == 0 {
-		return false, err
+	if lost := err == nil && first.sequence > 0; !lost || !set.mayBeUncompacted(s) {
+		return lost, err
 	}
+	// With no policies to go by, it is uncompacted if the compacted view starts just where the raw log does.
 	compacted, err := p.peek(ctx, wholeCompactedView)
 	return compacted.id == first.id, err
 }

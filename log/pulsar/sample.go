@@ -19,17 +19,16 @@ const (
 )
 
 // Sample implements [log.Sampler]. It reads about 16 MiB at the most, or more where
-// entries are large or partitions many. Pulsar cannot find records by their time, so it
-// covers the future only where it has read them all.
-func (l *Log) Sample(ctx context.Context, from, to log.Position, fn func(partition int, records []log.Record)) (log.Coverage, error) {
+// entries are large or partitions many.
+func (l *Log) Sample(ctx context.Context, from, to log.Position, fn func(partition int, records []log.Record)) (whole bool, err error) {
 	ctx, done, err := l.enter(ctx)
 	if err != nil {
-		return log.CoversSome, err
+		return false, err
 	}
 	defer done()
 	top, err := l.describe(ctx)
 	if err != nil {
-		return log.CoversSome, err
+		return false, err
 	}
 	places := max(samplePlaces/len(top.topics), 2)
 	var skipped atomic.Bool
@@ -40,10 +39,7 @@ func (l *Log) Sample(ctx context.Context, from, to log.Position, fn func(partiti
 		}
 		return l.retryRead(ctx, func(bool) (bool, error) { return false, s.sample(ctx, places) })
 	})
-	if err != nil || skipped.Load() {
-		return log.CoversSome, err
-	}
-	return log.CoversAll, nil
+	return err == nil && !skipped.Load(), err
 }
 
 // sampler reads some of a partition's entries after at, and up to last.

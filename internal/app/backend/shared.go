@@ -153,8 +153,8 @@ func (l *sharedLog) Compact(ctx context.Context) error {
 	return err
 }
 
-func (l *sharedLog) Sample(ctx context.Context, from, to log.Position, fn func(int, []log.Record)) (log.Coverage, error) {
-	return inTurn(ctx, l, func(open *embedded.Log) (log.Coverage, error) { return open.Sample(ctx, from, to, fn) })
+func (l *sharedLog) Sample(ctx context.Context, from, to log.Position, fn func(int, []log.Record)) (bool, error) {
+	return inTurn(ctx, l, func(open *embedded.Log) (bool, error) { return open.Sample(ctx, from, to, fn) })
 }
 
 func (l *sharedLog) Read(ctx context.Context, from log.Position, partitions []int, fn func(*log.Batch) error) (err error) {

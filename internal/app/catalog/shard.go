@@ -139,6 +139,7 @@ func (l *Local) borrowLog(ctx context.Context, slotName string, held *opened) er
 	owner, err := l.withLog(ctx, tableOf(slotName), false)
 	if err == nil {
 		held.log, held.writer, held.borrowed, held.failure = owner.log, owner.writer, true, ""
+		engine.PeersOf(held.log).Evidence.Sharded.Store(true)
 	}
 	return err
 }

@@ -191,7 +191,7 @@ func (l *Load) Finish(ctx context.Context, old *store.Generation) (*store.Genera
 	if err := a.Mapping.Fills.learn(state); err != nil {
 		return nil, err
 	}
-	if state.Explaining = uint32(a.Routing.Explaining(state)); old != nil {
+	if a.Routing.Note(state); old != nil {
 		state.Seq = old.State().Seq + 1
 	}
 	for _, stage := range a.Stages {

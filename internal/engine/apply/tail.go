@@ -114,7 +114,7 @@ func (t *Tail) Commit(ctx context.Context, batches []*Batch) (moved bool, err er
 		moved = moved || b.Next != t.cursors[b.Partition].next
 		t.cursors[b.Partition].advance(&b.Batch)
 	}
-	c.After.Explaining = uint32(t.applier.Routing.Explaining(c.After))
+	t.applier.Routing.Note(c.After)
 	t.stamp(c.After)
 	for _, stage := range t.applier.Stages {
 		if stage.Apply != nil {
@@ -123,7 +123,8 @@ func (t *Tail) Commit(ctx context.Context, batches []*Batch) (moved bool, err er
 			}
 		}
 	}
-	c.Save = moved || c.After.Inexact != c.Before.Inexact || c.After.Explaining != c.Before.Explaining
+	c.Save = moved || c.After.Inexact != c.Before.Inexact || c.After.Explaining != c.Before.Explaining ||
+		c.After.Checked.IsZero() != c.Before.Checked.IsZero()
 	if err := t.finish(c); errors.Is(err, log.ErrTooLarge) {
 		return false, &RebuildError{err} // a load commits in pieces
 	} else if err != nil {

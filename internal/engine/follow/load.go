@@ -14,7 +14,10 @@ import (
 func (f *follower) load(ctx context.Context) event {
 	started, info := time.Now(), f.state.Info
 	if f.loading == nil {
-		var err error
+		err := f.Routing.CheckOthers(ctx, f.goal.End, nil)
+		if err != nil {
+			return f.failure(err)
+		}
 		if f.loading, err = f.Applier.NewLoad(f.Store, info, f.goal, f.Applier.AllowPartial); err != nil {
 			return f.failure(err)
 		}

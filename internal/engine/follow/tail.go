@@ -8,6 +8,7 @@ import (
 
 	"github.com/tabled/tabled/internal/engine/apply"
 	"github.com/tabled/tabled/internal/engine/route"
+	"github.com/tabled/tabled/internal/engine/store"
 	"github.com/tabled/tabled/internal/logio"
 	"github.com/tabled/tabled/internal/logio/backoff"
 	"github.com/tabled/tabled/log"
@@ -65,8 +66,8 @@ func (f *follower) commitUntilChange(life context.Context) error {
 		tasks.Go(func() { periodically(ctx, flushEvery, func() { _ = g.Flush() }) })
 	}
 	tasks.Go(func() { periodically(ctx, reclaimEvery, func() { _ = g.Reclaim(ctx) }) })
-	if f.Routing.SamplesOthers() {
-		tasks.Go(func() { f.keepSampling(ctx, info) })
+	if f.Routing.ReadsOthers() {
+		tasks.Go(func() { f.keepReadingOthers(ctx, g, info) })
 	}
 
 	alarm := time.NewTimer(0)
@@ -119,6 +120,11 @@ func (f *follower) commit(ctx context.Context, t *apply.Tail, batches []*apply.B
 		passed = passed || f.state.Fault != nil && passes(f.state.Fault, b.Partition, b.Next)
 	}
 	if !current && t.AtGoal() {
+		if !f.state.Ready { // only now has the log vouched for the stored state
+			if err := f.Routing.CheckOthers(ctx, f.goal.End, f.state.Generation.State()); err != nil {
+				return current, err
+			}
+		}
 		current = true
 		f.handle(event{kind: caughtUp})
 	} else if moved && passed && t.Begun() {
@@ -150,12 +156,15 @@ func (c *Config) pollInfo(ctx context.Context, infos chan<- log.Info) {
 	}
 }
 
-// keepSampling lets a subset notice a producer whose keys all land elsewhere.
-func (c *Config) keepSampling(ctx context.Context, info log.Info) {
+// keepReadingOthers lets a subset notice a producer whose keys all land elsewhere.
+func (c *Config) keepReadingOthers(ctx context.Context, g *store.Generation, info log.Info) {
 	for delay := route.MinTrust; backoff.Sleep(ctx, min(delay, c.PartitionRefresh)) == nil; {
+		if !c.Reader.Health().Ready {
+			continue
+		}
 		began := time.Now()
 		// An outage is for the read to report.
-		if end, err := c.Log.End(ctx); err == nil && c.Routing.SampleOthers(ctx, end) == nil && logio.Partitions(end) > info.Partitions {
+		if end, err := c.Log.End(ctx); err == nil && c.Routing.CheckOthers(ctx, end, g.State()) == nil && logio.Partitions(end) > info.Partitions {
 			c.Reader.Recheck.Set()
 		}
 		delay = max(route.MinTrust, route.TrustFactor*time.Since(began))

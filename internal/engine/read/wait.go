@@ -210,9 +210,10 @@ type endAnswer struct {
 }
 
 func (r *Reader) askEnd(ctx context.Context, answers []*endAnswer) {
-	a := endAnswer{asked: time.Now(), before: r.health.Load().Generation.State().Position}
+	state := r.health.Load().Generation.State()
+	a := endAnswer{asked: time.Now(), before: state.Position}
 	if a.end, a.err = r.log.End(ctx); a.err == nil {
-		a.err = r.routing.SampleOthers(ctx, a.end)
+		a.err = r.routing.CheckOthers(ctx, a.end, state)
 	}
 	for _, answer := range answers {
 		*answer = a

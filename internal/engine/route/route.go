@@ -3,11 +3,13 @@ package route
 
 import (
 	"context"
+	"fmt"
 	"sync/atomic"
 	"time"
 
 	"github.com/tabled/tabled/internal/engine/cell"
 	"github.com/tabled/tabled/internal/engine/store"
+	"github.com/tabled/tabled/internal/logio"
 	"github.com/tabled/tabled/internal/logio/partitioner"
 	"github.com/tabled/tabled/log"
 )
@@ -25,6 +27,9 @@ type Evidence struct {
 	*partitioner.Learner
 	// Version rises whenever a view has learnt something of the routing.
 	Version atomic.Uint64
+	// Sharded means that the log's subsets are shards of a fleet. It says "absent" by what
+	// all its shards have read, so none has to check the others' partitions.
+	Sharded atomic.Bool
 }
 
 // Routing places keys for one view. It never changes.
@@ -39,27 +44,67 @@ type Routing struct {
 	Outside func(key string, partition int) error
 }
 
-// SamplesOthers reports whether the view needs a sample of the partitions that it lacks.
-func (r *Routing) SamplesOthers() bool { return r.Subset != nil && r.Learns }
+// ReadsOthers reports whether the view needs the keys of the partitions that it lacks.
+func (r *Routing) ReadsOthers() bool { return r.Subset != nil && r.Learns }
 
-// SampleOthers brings that sample up to the log's end.
+// needsCheck reports whether a sample of those is not enough.
+func (r *Routing) needsCheck(partitions int) bool {
+	return r.ReadsOthers() && len(r.Subset) < partitions && !r.Evidence.Sharded.Load()
+}
+
+// SampleOthers tries the candidates on a sample of those keys, up to the log's end.
 func (r *Routing) SampleOthers(ctx context.Context, end log.Position) error {
-	if !r.SamplesOthers() {
+	if !r.ReadsOthers() {
 		return nil
 	}
 	return r.Evidence.Update(ctx, end)
 }
 
-// Explaining returns the candidates that explain all that the view knows: its own
-// records, and for a subset a sample of the others.
-func (r *Routing) Explaining(state *store.State) partitioner.Set {
-	explaining := partitioner.Set(state.Explaining)
-	if r.SamplesOthers() {
-		if sampled, partitions := r.Evidence.Explaining(); partitions == state.RoutedOver {
-			return explaining & sampled
-		}
+// CheckOthers is [Routing.SampleOthers], and then reads what the sample left out, if "absent" needs that.
+// It spares the records that a state has checked. That state, unless nil, must be known to be of this log.
+func (r *Routing) CheckOthers(ctx context.Context, end log.Position, state *store.State) error {
+	partitions := logio.Partitions(end)
+	if err := r.SampleOthers(ctx, end); err != nil || !r.needsCheck(partitions) {
+		return err
 	}
+	if state != nil && state.Position.LogID() == end.LogID() && r.isLearnt(state, partitions) {
+		if state.Rekeyed {
+			return nil // no key could be placed
+		}
+		r.Evidence.Trust(end, state.Checked.Merge(r.Subset.Narrow(state.Position)), partitioner.Set(state.Explaining))
+	}
+	if _, err := r.Evidence.Check(ctx, end); err != nil {
+		return fmt.Errorf("read the keys outside the subset to learn the topic's partitioner, which --partitioner or Options.Partitioner would spare: %w", err)
+	}
+	return nil
+}
+
+// Explaining returns the candidates that explain all that the view knows: its own
+// records, and for a subset what it has read of the others.
+func (r *Routing) Explaining(state *store.State) partitioner.Set {
+	explaining, _ := r.evidence(state)
 	return explaining
+}
+
+// Note adds to a state what the view has read of the other partitions.
+func (r *Routing) Note(state *store.State) {
+	explaining, checked := r.evidence(state)
+	if state.Explaining = uint32(explaining); r.needsCheck(state.RoutedOver) {
+		state.Checked = checked
+	}
+}
+
+// evidence returns the explaining candidates, and how far they were tried on all partitions.
+func (r *Routing) evidence(state *store.State) (partitioner.Set, log.Position) {
+	explaining := partitioner.Set(state.Explaining)
+	if !r.ReadsOthers() {
+		return explaining, state.Checked
+	}
+	checked, others := r.Evidence.Checked(state.RoutedOver)
+	if checked.LogID() != state.Position.LogID() {
+		checked = state.Checked
+	}
+	return explaining & others, checked
 }
 
 // OfRows returns what gives a row's partition from its key, if anything does.
@@ -81,8 +126,9 @@ func (r *Routing) CheckAbsent(state *store.State, key string) error {
 	if _, sampled := r.Evidence.Explaining(); len(r.Subset) == max(state.RoutedOver, sampled) {
 		return nil
 	}
+	_, checked := r.evidence(state) // first, since the candidates only get fewer
 	p, known := r.OfRows(state)
-	if !known {
+	if !known || checked.IsZero() && r.needsCheck(state.RoutedOver) {
 		return r.Outside(key, -1)
 	}
 	if partition := p.Partition(key, state.RoutedOver); !r.Subset.Holds(partition) {
@@ -91,11 +137,15 @@ func (r *Routing) CheckAbsent(state *store.State, key string) error {
 	return nil
 }
 
+func (r *Routing) isLearnt(state *store.State, partitions int) bool {
+	return state.RoutedOver == partitions && state.Partitioners == r.Candidates.String()
+}
+
 // Relearn tries the candidates on a generation's keys again if they, or the number
 // of partitions, are not what its state was found with.
 func (r *Routing) Relearn(ctx context.Context, g *store.Generation, partitions int, mapped bool) error {
 	state := *g.State()
-	if state.RoutedOver == partitions && state.Partitioners == r.Candidates.String() {
+	if r.isLearnt(&state, partitions) {
 		return nil
 	}
 	snapshot, err := g.Snapshot()
@@ -122,6 +172,7 @@ func (r *Routing) Relearn(ctx context.Context, g *store.Generation, partitions i
 		}
 	}
 	state.Partitioners, state.RoutedOver, state.Explaining = r.Candidates.String(), partitions, uint32(explaining)
+	state.Checked = log.Position{}
 	defer r.Evidence.Version.Add(1)
 	return g.Begin().Commit(&state)
 }

@@ -76,6 +76,8 @@ type State struct {
 	Partitioners string `json:"partitioners,omitzero"`
 	RoutedOver   int    `json:"routed_over,omitzero"`
 	Explaining   uint32 `json:"explaining,omitzero"`
+	// Checked is how far Explaining holds for the partitions that a subset lacks, too.
+	Checked log.Position `json:"checked,omitzero"`
 	// Rekeyed means that a mapping gave a row another key than its record's.
 	Rekeyed bool `json:"rekeyed,omitzero"`
 	// SawKey means that some record had a key, and SawKeyless that some row lacked one.

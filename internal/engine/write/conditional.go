@@ -49,7 +49,7 @@ func (w *Writer) Begin(ctx context.Context, view *engine.View, keys []string) (*
 		return nil, err
 	}
 	c := &Conditional{placer: new(placer), writer: w, view: view, keys: keys}
-	if c.routing, err = w.routeAt(ctx, end, time.Now().Add(-took), log.CoversAll, view); err != nil {
+	if c.routing, err = w.routeAt(ctx, end, time.Now().Add(-took), view); err != nil {
 		return nil, err
 	}
 	if c.mixed {
@@ -117,8 +117,8 @@ func (c *Conditional) Cells(ctx context.Context, position log.Position) ([]cell.
 }
 
 // Write stores records of the keys, if check passes each key on the log just before them.
-// Its flags are those of [Writer.Write].
-func (c *Conditional) Write(ctx context.Context, records []log.Record, expires, timed bool, check Check) (_ Result, err error) {
+// With expires, they have a deadline.
+func (c *Conditional) Write(ctx context.Context, records []log.Record, expires bool, check Check) (_ Result, err error) {
 	defer func() { c.writer.counts.addIfConflict(err) }()
 	if expires {
 		if err := c.checkSweepable(); err != nil {
@@ -131,9 +131,6 @@ func (c *Conditional) Write(ctx context.Context, records []log.Record, expires, 
 			return Result{}, err
 		}
 		return Result{Position: c.reached}, nil
-	}
-	if timed {
-		setTime(records)
 	}
 	// A delete of an absent key is written too, so that the log checks the conditions.
 	batches := []Batch{{Partition: c.partition, Records: slices.Clone(records)}}

@@ -79,9 +79,21 @@ func (p *Pipeline) Flush() (log.Position, error) {
 	p.placing.Lock()
 	defer p.placing.Unlock()
 	if p.placer == nil {
-		_ = p.reroute(log.CoversSome) // kept in p.err
+		return p.start()
 	}
 	return p.drain()
+}
+
+// start is Flush with nothing queued, which needs no routing.
+func (p *Pipeline) start() (log.Position, error) {
+	if err := p.failure(); err != nil {
+		return log.Position{}, err
+	}
+	info, err := p.writer.log.Info(p.ctx)
+	if err != nil {
+		return log.Position{}, err
+	}
+	return log.Start(info.ID), nil
 }
 
 // drain is Flush for a caller that holds p.placing.
@@ -127,7 +139,7 @@ func (p *Pipeline) Stored() int64 {
 
 // reroute renews the placer. Where that may give a key another partition, all that
 // is queued is stored first. The caller holds p.placing.
-func (p *Pipeline) reroute(need log.Coverage) (err error) {
+func (p *Pipeline) reroute() (err error) {
 	if err := p.failure(); err != nil {
 		return err
 	}
@@ -139,7 +151,7 @@ func (p *Pipeline) reroute(need log.Coverage) (err error) {
 	old := p.placer
 	var next *placer
 	if old == nil || !old.mixed {
-		if next, err = p.writer.newPlacer(p.ctx, need); err != nil {
+		if next, err = p.writer.newPlacer(p.ctx); err != nil {
 			return err
 		}
 	}
@@ -147,7 +159,7 @@ func (p *Pipeline) reroute(need log.Coverage) (err error) {
 		if _, err := p.drain(); err != nil {
 			return err
 		}
-		if next, err = p.writer.newPlacer(p.ctx, need); err != nil {
+		if next, err = p.writer.newPlacer(p.ctx); err != nil {
 			return err
 		}
 		if next.ID != old.ID && p.Stored() > 0 {
@@ -183,8 +195,8 @@ func (p *Pipeline) failure() error {
 func (p *Pipeline) Queue(key string, record log.Record, expires bool) error {
 	p.placing.Lock()
 	defer p.placing.Unlock()
-	if need := needOf(expires, record); p.placer == nil || p.placer.coverage < need || time.Until(p.expires) <= 0 || len(p.placer.placed) >= maxPlacedKeys {
-		if err := p.reroute(need); err != nil {
+	if p.placer == nil || time.Until(p.expires) <= 0 || len(p.placer.placed) >= maxPlacedKeys {
+		if err := p.reroute(); err != nil {
 			return err
 		}
 	}

@@ -38,10 +38,10 @@ type source struct {
 }
 
 // newPlacer returns a placer that knows of every write acknowledged before the call.
-func (w *Writer) newPlacer(ctx context.Context, need log.Coverage) (*placer, error) {
+func (w *Writer) newPlacer(ctx context.Context) (*placer, error) {
 	for {
 		asked := time.Now()
-		r, err := w.route(ctx, need)
+		r, err := w.route(ctx)
 		if err != nil || !r.mixed {
 			return &placer{routing: r}, err
 		}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/tabled/tabled/internal/engine"
@@ -30,7 +29,6 @@ type routing struct {
 	// partitioner places every key, or if mixed only those that the log lacks.
 	partitioner log.Partitioner
 	mixed       bool
-	coverage    log.Coverage // of the records that it rests on
 	expires     time.Time
 	evidence    uint64 // the version that it rests on
 	encoding    framing.Encoding
@@ -43,43 +41,32 @@ func (r *routing) placesAlike(other *routing) bool {
 	return !r.mixed && !other.mixed && r.ID == other.ID && r.Partitions == other.Partitions && r.partitioner.Name == other.partitioner.Name
 }
 
-// needOf returns the coverage that routing needs, so that no record in another
-// partition hides one of these or outlives it. With expires, they have a deadline.
-func needOf(expires bool, records ...log.Record) log.Coverage {
-	if expires || slices.ContainsFunc(records, func(r log.Record) bool { return r.Value == nil || !r.Time.IsZero() }) {
-		return log.CoversAll
-	}
-	return log.CoversFuture
+// serves reports whether r places every key, and no view has learnt more since.
+func (w *Writer) serves(r *routing) bool {
+	return r != nil && !r.mixed && r.evidence == w.peers.Evidence.Version.Load()
 }
 
-// serves reports whether r has some coverage, and no view has learnt more since.
-func (w *Writer) serves(r *routing, need log.Coverage) bool {
-	return r != nil && !r.mixed && r.coverage >= need && r.evidence == w.peers.Evidence.Version.Load()
-}
-
-func (w *Writer) trusts(r *routing, need log.Coverage, now time.Time) bool {
-	return w.serves(r, need) && now.Before(r.expires)
-}
+func (w *Writer) trusts(r *routing, now time.Time) bool { return w.serves(r) && now.Before(r.expires) }
 
 // route returns the routing for a write that starts now.
-func (w *Writer) route(ctx context.Context, need log.Coverage) (*routing, error) {
+func (w *Writer) route(ctx context.Context) (*routing, error) {
 	called, last := time.Now(), w.last.Load()
-	if w.trusts(last, need, called) {
+	if w.trusts(last, called) {
 		return last, nil
 	}
-	if last == nil || !last.mixed { // one look serves all who wait for it with the same need
+	if last == nil || !last.mixed { // one look serves all who wait for it
 		select {
-		case w.looking[need] <- struct{}{}:
-			defer func() { <-w.looking[need] }()
+		case w.looking <- struct{}{}:
+			defer func() { <-w.looking }()
 		case <-ctx.Done():
 			return nil, context.Cause(ctx)
 		}
-		if last = w.last.Load(); w.trusts(last, need, called) {
+		if last = w.last.Load(); w.trusts(last, called) {
 			return last, nil
 		}
 	}
 	began := time.Now()
-	look, canFallBack := ctx, w.serves(last, need) && began.Before(last.infoExpires)
+	look, canFallBack := ctx, w.serves(last) && began.Before(last.infoExpires)
 	if canFallBack {
 		var cancel context.CancelFunc
 		look, cancel = context.WithTimeout(ctx, endTimeout)
@@ -94,12 +81,12 @@ func (w *Writer) route(ctx context.Context, need log.Coverage) (*routing, error)
 	} else if err != nil {
 		return nil, err
 	}
-	return w.routeAt(ctx, end, began, need, nil)
+	return w.routeAt(ctx, end, began, nil)
 }
 
 // routeAt returns the routing of a log whose end was asked for at a given time.
 // view, unless nil, is one more that may know of it.
-func (w *Writer) routeAt(ctx context.Context, end log.Position, asked time.Time, need log.Coverage, view *engine.View) (_ *routing, err error) {
+func (w *Writer) routeAt(ctx context.Context, end log.Position, asked time.Time, view *engine.View) (_ *routing, err error) {
 	if err := partitioner.Check(w.opts.Partitioner); err != nil {
 		return nil, fmt.Errorf("%w: %w", log.ErrRefused, err)
 	}
@@ -115,8 +102,8 @@ func (w *Writer) routeAt(ctx context.Context, end log.Position, asked time.Time,
 		r.Partitions, r.infoExpires = logio.Partitions(end), asked.Add(cmp.Or(w.opts.PartitionRefresh, engine.DefaultPartitionRefresh))
 	}
 	auto := partitioner.IsAuto(w.opts.Partitioner)
-	explaining, coverage, err := w.peers.Explaining(ctx, w.candidates, auto, end, need, view)
-	switch r.mixed, r.coverage = explaining == 0, coverage; {
+	explaining, err := w.peers.Explaining(ctx, w.candidates, auto, end, view)
+	switch r.mixed = explaining == 0; {
 	case err != nil:
 		return nil, err
 	case !r.mixed:
@@ -126,7 +113,7 @@ func (w *Writer) routeAt(ctx context.Context, end log.Position, asked time.Time,
 	default:
 		r.partitioner = w.candidates[0]
 	}
-	if renewal && last.coverage >= need { // the first read is far larger than the later ones
+	if renewal { // the first read is far larger than the later ones
 		took = time.Since(asked)
 	}
 	r.encoding = w.encodingAt(ctx, end)

@@ -176,7 +176,7 @@ func (s *sweep) deletable(ctx context.Context, snapshot *store.Snapshot) iter.Se
 
 // store appends the batches side by side. Of their errors, a conflict comes last.
 func (s *sweep) store(ctx context.Context, batches map[int]*sweptBatch) (written log.Position, err error) {
-	r, err := s.writer.route(ctx, log.CoversAll)
+	r, err := s.writer.route(ctx)
 	if err != nil {
 		return written, err
 	}

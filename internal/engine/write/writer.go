@@ -4,7 +4,6 @@
 package write
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -58,7 +57,7 @@ type Writer struct {
 	peers      *engine.Peers
 	candidates partitioner.Candidates
 
-	looking [log.CoversAll + 1]chan struct{} // each is full during a look at the log
+	looking chan struct{} // full during a look at the log
 	last    atomic.Pointer[routing]
 	groups  sync.Map // of *group.Group[*member], by partition
 	counts  counts
@@ -67,11 +66,7 @@ type Writer struct {
 
 // New returns a writer to a log.
 func New(lg log.Log, opts Options) *Writer {
-	w := &Writer{log: lg, opts: opts, peers: engine.PeersOf(lg), candidates: partitioner.For(lg, opts.Partitioner)}
-	for need := range w.looking {
-		w.looking[need] = make(chan struct{}, 1)
-	}
-	return w
+	return &Writer{log: lg, opts: opts, peers: engine.PeersOf(lg), candidates: partitioner.For(lg, opts.Partitioner), looking: make(chan struct{}, 1)}
 }
 
 // Close closes the view of keys, if there is one.
@@ -99,22 +94,18 @@ func resultOf(position log.Position, batches []Batch) Result {
 }
 
 // Write stores records, atomically in each partition. With expires, they have a deadline.
-// With timed, the writer gives them their time and not the log, so that the result has it.
-func (w *Writer) Write(ctx context.Context, records []log.Record, expires, timed bool) (_ Result, err error) {
+func (w *Writer) Write(ctx context.Context, records []log.Record, expires bool) (_ Result, err error) {
 	defer func() {
 		if err != nil {
 			w.last.Store(nil) // the log may have changed, or be mended before a retry
 		}
 	}()
-	p, err := w.newPlacer(ctx, needOf(expires, records...))
+	p, err := w.newPlacer(ctx)
 	if err == nil && expires {
 		err = p.checkSweepable()
 	}
 	if err != nil {
 		return Result{}, err
-	}
-	if timed { // after the routing, so that no record that it has missed is later
-		setTime(records)
 	}
 	batches, err := p.batches(records)
 	if err != nil {
@@ -138,14 +129,6 @@ func (w *Writer) Write(ctx context.Context, records []log.Record, expires, timed
 	return resultOf(p.covering(position), batches), p.confirm(ctx, position)
 }
 
-// setTime gives the present time to records that have none.
-func setTime(records []log.Record) {
-	now := time.Now()
-	for i := range records {
-		records[i].Time = cmp.Or(records[i].Time, now)
-	}
-}
-
 func (l Listeners) around(ctx context.Context, batches []Batch, store func()) {
 	if l == nil {
 		store()
@@ -163,7 +146,7 @@ func (w *Writer) append(ctx context.Context, r *routing, b *Batch, check log.Che
 	// again. A view of the old one must not take its position as reached.
 	if err == nil && r.end.Covers(id.Position()) {
 		w.last.Store(nil)
-		if r, err = w.route(ctx, log.CoversSome); err != nil {
+		if r, err = w.route(ctx); err != nil {
 			err = fmt.Errorf("%w: the log was replaced or truncated: %w", log.ErrUnknownOutcome, err)
 		}
 	}

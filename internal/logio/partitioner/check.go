@@ -34,57 +34,48 @@ func (g *gap) pass(partition int, next log.Offset, checkpoint string) {
 	g.from = g.from.With(partition, next, checkpoint)
 }
 
-// Check reads what the updates up to an end have left out, unless their samples had the
-// coverage that a write needs. It returns the candidates that explain what was seen, and
-// the coverage of that. None does if the log's partitions have changed since that end.
+func (s *sample) noteChecked() {
+	if s.gap.isEmpty() {
+		s.checked = s.position
+	}
+}
+
+// Check reads what the updates up to an end have left out, and returns the candidates that
+// explain every record. None does if the log's partitions have changed since that end.
 //
 // A check that fails keeps what it has read, and the next goes on from there.
-func (l *Learner) Check(ctx context.Context, end log.Position, need log.Coverage) (Set, log.Coverage, error) {
-	if explaining, have := l.verdict(end); have >= need { // a put does not wait for a delete's check
-		return explaining, have, nil
-	}
-	if l.checking.Acquire(ctx, 1) != nil {
-		return 0, log.CoversSome, context.Cause(ctx)
-	}
-	defer l.checking.Release(1)
-	if err := l.readGap(ctx, end, need); err != nil && !errors.Is(err, errSettled) {
-		return 0, log.CoversSome, err
-	}
-	explaining, have := l.verdict(end)
-	return explaining, max(have, need), nil // a gap may have opened after end
-}
-
-// verdict is the result of a check that reads nothing.
-func (l *Learner) verdict(end log.Position) (explaining Set, have log.Coverage) {
-	open := l.narrow(end, func(s *sample) {
-		explaining = s.explaining
-		for c := range log.CoversAll + 1 {
-			if s.gaps[c].isEmpty() {
-				have = c
-			}
+func (l *Learner) Check(ctx context.Context, end log.Position) (explaining Set, _ error) {
+	if _, _, open := l.openGap(end); open {
+		if l.checking.Acquire(ctx, 1) != nil {
+			return 0, context.Cause(ctx)
 		}
-	})
-	if !open {
-		return 0, log.CoversAll
+		defer l.checking.Release(1)
+		if err := l.readGap(ctx, end); err != nil && !errors.Is(err, errSettled) {
+			return 0, err
+		}
 	}
-	return explaining, have
+	l.narrow(end, func(s *sample) { explaining = s.explaining })
+	return explaining, nil
 }
 
-func (l *Learner) readGap(ctx context.Context, end log.Position, need log.Coverage) error {
-	var g gap
-	var partitions int
-	if !l.narrow(end, func(s *sample) { g, partitions = s.gaps[need], s.partitions }) || g.isEmpty() {
+// openGap returns the gap, and whether a record in it could change the answer.
+func (l *Learner) openGap(end log.Position) (g gap, partitions int, open bool) {
+	open = l.narrow(end, func(s *sample) { g, partitions = s.gap, s.partitions })
+	return g, partitions, open && !g.isEmpty()
+}
+
+func (l *Learner) readGap(ctx context.Context, end log.Position) error {
+	g, partitions, open := l.openGap(end)
+	if !open {
 		return nil
 	}
 	restart := func() { // or a read that is cut short would keep nothing
 		g.from = log.Position{}
-		l.narrow(end, func(s *sample) { s.gaps[need].from = g.from })
+		l.narrow(end, func(s *sample) { s.gap.from = g.from })
 	}
 	pass := func(s *sample, partition int, next log.Offset, checkpoint string) {
-		for c := range s.gaps {
-			if s.gaps[c].from.Offset(partition).Compare(g.from.Offset(partition)) >= 0 {
-				s.gaps[c].pass(partition, next, checkpoint)
-			}
+		if s.gap.from.Offset(partition).Compare(g.from.Offset(partition)) >= 0 {
+			s.gap.pass(partition, next, checkpoint)
 		}
 	}
 	err := l.readWhole(ctx, g.from, g.to, restart, func(b *log.Batch) error {
@@ -105,6 +96,7 @@ func (l *Learner) readGap(ctx context.Context, end log.Position, need log.Covera
 		for partition, next := range g.to.Offsets() {
 			pass(s, partition, next, "")
 		}
+		s.checked = g.to // a later update may have widened the gap
 	})
 	return nil
 }
@@ -115,11 +107,20 @@ func (l *Learner) Trust(end, before log.Position, explaining Set) {
 	l.narrow(end, func(s *sample) {
 		s.explaining &= explaining
 		for partition, next := range before.Offsets() {
-			for c := range s.gaps {
-				s.gaps[c].pass(partition, next, before.Checkpoint(partition))
-			}
+			s.gap.pass(partition, next, before.Checkpoint(partition))
 		}
 	})
+}
+
+// Checked returns a position before which every record was seen, and the candidates that explain
+// those. The position is zero if there is none, or the log had another number of partitions then.
+func (l *Learner) Checked(partitions int) (log.Position, Set) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.sample == nil || l.sample.partitions != partitions {
+		return log.Position{}, l.candidates.All()
+	}
+	return l.sample.checked, l.sample.explaining
 }
 
 // narrow calls fn with the sample, if that is still of end's log and partitions. It reports
@@ -131,5 +132,6 @@ func (l *Learner) narrow(end log.Position, fn func(*sample)) bool {
 		return false
 	}
 	fn(l.sample)
+	l.sample.noteChecked()
 	return l.sample.explaining != 0
 }

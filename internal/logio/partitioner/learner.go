@@ -27,8 +27,9 @@ type Learner struct {
 // sample is what the records up to a position have shown.
 type sample struct {
 	position log.Position
-	// gaps are what each coverage still lacks of the records before the position.
-	gaps       [log.CoversAll + 1]gap
+	gap      gap // of the records before the position
+	// checked is the latest position before which every record was seen, or zero.
+	checked    log.Position
 	partitions int
 	explaining Set
 	newest     [][]sampledKey // by partition
@@ -46,22 +47,23 @@ func (l *Learner) Update(ctx context.Context, end log.Position) error {
 		return context.Cause(ctx)
 	}
 	defer l.updating.Release(1)
-	next, coverage := l.copyFor(end), log.CoversAll
+	next, whole := l.copyFor(end), true
 	if next.partitions > 1 {
 		var err error
-		if coverage, err = l.extend(ctx, next, end); err != nil {
+		if whole, err = l.extend(ctx, next, end); err != nil {
 			return err
 		}
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if old := l.sample; old != nil && old.isOf(end) { // it may have learnt more meanwhile
-		next.explaining, next.gaps = next.explaining&old.explaining, old.gaps
+		next.explaining, next.gap, next.checked = next.explaining&old.explaining, old.gap, old.checked
 	}
-	for c := coverage + 1; c <= log.CoversAll; c++ {
-		next.gaps[c].widen(next.position, end)
+	if !whole {
+		next.gap.widen(next.position, end)
 	}
 	next.position, l.sample = end, next
+	next.noteChecked()
 	return nil
 }
 
@@ -82,7 +84,7 @@ func (l *Learner) copyFor(end log.Position) *sample {
 	return &s
 }
 
-func (l *Learner) extend(ctx context.Context, s *sample, end log.Position) (coverage log.Coverage, err error) {
+func (l *Learner) extend(ctx context.Context, s *sample, end log.Position) (whole bool, err error) {
 	var explaining atomic.Uint32
 	explaining.Store(uint32(s.explaining))
 	add := func(partition int, records []log.Record) {
@@ -90,15 +92,15 @@ func (l *Learner) extend(ctx context.Context, s *sample, end log.Position) (cove
 		s.newest[partition] = withNewest(s.newest[partition], records, partition)
 	}
 	if sampler, ok := l.log.(log.Sampler); ok {
-		coverage, err = sampler.Sample(ctx, s.position, end, add)
+		whole, err = sampler.Sample(ctx, s.position, end, add)
 	} else {
-		coverage, err = log.CoversAll, l.readWhole(ctx, s.position, end, func() {}, func(b *log.Batch) error {
+		whole, err = true, l.readWhole(ctx, s.position, end, func() {}, func(b *log.Batch) error {
 			add(b.Partition, b.Records)
 			return nil
 		})
 	}
 	s.explaining = Set(explaining.Load())
-	return coverage, err
+	return whole, err
 }
 
 // readWhole reads from the start if it cannot from a position, and first calls restart.

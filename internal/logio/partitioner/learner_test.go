@@ -120,18 +120,18 @@ func TestOwnWritesCountWithoutBeingRead(t *testing.T) {
 	}
 }
 
-// unsure samples nothing, claims some coverage, and counts the records that are read.
+// unsure samples nothing, may claim to be whole, and counts the records that are read.
 // Its reads fail after limit of them.
 type unsure struct {
 	log.Log
-	coverage log.Coverage
-	read     atomic.Int64
-	limit    int64
-	stale    log.Position // a read from here is stale
+	whole bool
+	read  atomic.Int64
+	limit int64
+	stale log.Position // a read from here is stale
 }
 
-func (l *unsure) Sample(context.Context, log.Position, log.Position, func(int, []log.Record)) (log.Coverage, error) {
-	return l.coverage, nil
+func (l *unsure) Sample(context.Context, log.Position, log.Position, func(int, []log.Record)) (bool, error) {
+	return l.whole, nil
 }
 
 func (l *unsure) Read(ctx context.Context, from log.Position, partitions []int, fn func(*log.Batch) error) error {
@@ -157,12 +157,12 @@ func TestCheckReadsEachRecordThatNoViewHasOnce(t *testing.T) {
 	learn(t, lg, l)
 	l.Trust(end, viewed, partitioner.For(lg, log.Partitioner{}).All())
 	lg.limit = 1
-	if _, _, err := l.Check(ctx, end, log.CoversFuture); !errors.Is(err, log.ErrUnavailable) && lg.read.Load() < 60 {
+	if _, err := l.Check(ctx, end); !errors.Is(err, log.ErrUnavailable) && lg.read.Load() < 60 {
 		t.Fatal("a check that was cut short has passed")
 	}
 	lg.limit = math.MaxInt64
 	for range 2 {
-		if _, _, err := l.Check(ctx, end, log.CoversFuture); err != nil || lg.read.Load() != 60 {
+		if _, err := l.Check(ctx, end); err != nil || lg.read.Load() != 60 {
 			t.Fatalf("the checks have read %d records, want 60: %v", lg.read.Load(), err)
 		}
 	}
@@ -171,21 +171,20 @@ func TestCheckReadsEachRecordThatNoViewHasOnce(t *testing.T) {
 	}
 }
 
-func TestCheckReadsOnlyWhereTheSampleCoversTooLittle(t *testing.T) {
-	for sampled := range log.CoversAll + 1 {
-		for need := range log.CoversAll + 1 {
-			lg := &unsure{Log: newLog(t), coverage: sampled, limit: math.MaxInt64}
-			l, want := partitioner.NewLearner(lg), int64(0)
-			for round := range int64(2) {
-				produce(t, lg, named("crc32"), partitions, round+1)
-				learn(t, lg, l)
-				if sampled < need {
-					want += 60
-				}
-				end, _ := lg.End(t.Context())
-				if _, have, err := l.Check(t.Context(), end, need); err != nil || have < need || lg.read.Load() != want {
-					t.Errorf("sampled %d, need %d: the coverage is %d after %d records, want %d records: %v", sampled, need, have, lg.read.Load(), want, err)
-				}
+func TestCheckReadsOnlyWhereTheSampleIsNotWhole(t *testing.T) {
+	for whole, perRound := range map[bool]int64{true: 0, false: 60} {
+		lg := &unsure{Log: newLog(t), whole: whole, limit: math.MaxInt64}
+		l := partitioner.NewLearner(lg)
+		for round := int64(1); round <= 2; round++ {
+			produce(t, lg, named("crc32"), partitions, round)
+			learn(t, lg, l)
+			end, _ := lg.End(t.Context())
+			if checked, _ := l.Checked(partitions); checked.Covers(end) != whole {
+				t.Errorf("whole is %t, and the sample alone has checked up to %v of %v", whole, checked, end)
+			}
+			_, err := l.Check(t.Context(), end)
+			if checked, _ := l.Checked(partitions); err != nil || !checked.Covers(end) || lg.read.Load() != round*perRound {
+				t.Errorf("whole is %t: %d records were read, want %d, to check up to %v of %v: %v", whole, lg.read.Load(), round*perRound, checked, end, err)
 			}
 		}
 	}
@@ -197,20 +196,20 @@ func TestCheckLeavesOutWhatLaterSamplesCovered(t *testing.T) {
 	produce(t, lg, named("crc32"), partitions, 1)
 	learn(t, lg, l)
 	first, _ := lg.End(ctx)
-	if _, _, err := l.Check(ctx, first, log.CoversAll); err != nil {
+	if _, err := l.Check(ctx, first); err != nil {
 		t.Fatal(err)
 	}
-	lg.coverage = log.CoversAll
+	lg.whole = true
 	produce(t, lg, named("crc32"), partitions, 2)
 	learn(t, lg, l)
 	end, _ := lg.End(ctx)
-	if explaining, _, err := l.Check(ctx, end, log.CoversAll); explaining == 0 || err != nil || lg.read.Load() != 60 {
+	if explaining, err := l.Check(ctx, end); explaining == 0 || err != nil || lg.read.Load() != 60 {
 		t.Errorf("the checks have read %d records, want 60: %v", lg.read.Load(), err)
 	}
 }
 
 func TestCheckKeepsWhatItReadsAfterAStalePosition(t *testing.T) {
-	lg, ctx := &unsure{Log: newLog(t), coverage: log.CoversAll}, t.Context()
+	lg, ctx := &unsure{Log: newLog(t), whole: true}, t.Context()
 	l := partitioner.NewLearner(lg)
 	big := []log.Record{{Key: []byte("k"), Value: make([]byte, 500<<10)}}
 	add := func(records int) log.Position {
@@ -224,11 +223,11 @@ func TestCheckKeepsWhatItReadsAfterAStalePosition(t *testing.T) {
 		return end
 	}
 	lg.stale = add(20)
-	lg.coverage = log.CoversSome
+	lg.whole = false
 	end := add(1)
 	for range 22 {
 		lg.limit = lg.read.Load() + 1
-		if _, _, err := l.Check(ctx, end, log.CoversAll); err == nil {
+		if _, err := l.Check(ctx, end); err == nil {
 			return
 		}
 	}
@@ -240,7 +239,7 @@ func TestCheckExplainsNothingOfALogThatHasChanged(t *testing.T) {
 	l := partitioner.NewLearner(lg)
 	learn(t, lg, l)
 	end, _ := lg.End(t.Context())
-	if explaining, _, err := l.Check(t.Context(), end.With(partitions, log.OffsetAt(0), ""), log.CoversAll); explaining != 0 || err != nil {
+	if explaining, err := l.Check(t.Context(), end.With(partitions, log.OffsetAt(0), "")); explaining != 0 || err != nil {
 		t.Errorf("the candidates %b explain a log of more partitions: %v", explaining, err)
 	}
 }
@@ -268,7 +267,7 @@ func TestCheckDoesNotLookAgainForRecordsThatAreGone(t *testing.T) {
 	learn(t, lg, l)
 	end, _ := lg.End(t.Context())
 	for range 2 {
-		if _, _, err := l.Check(t.Context(), end, log.CoversAll); err != nil || lg.reads != 1 {
+		if _, err := l.Check(t.Context(), end); err != nil || lg.reads != 1 {
 			t.Fatalf("the log was read %d times: %v", lg.reads, err)
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -34,6 +35,9 @@ var loneWrites = map[string]loneWrite{
 	}},
 	"put with an earlier time": {-time.Minute, "new", func(ctx context.Context, w *table.Writer[string]) (log.Position, error) {
 		return w.Put(ctx, loneKey, "new", table.Timestamp(time.Now().Add(-time.Hour)))
+	}},
+	"put": {-time.Minute, "new", func(ctx context.Context, w *table.Writer[string]) (log.Position, error) {
+		return w.Put(ctx, loneKey, "new")
 	}},
 	"delete": {-time.Minute, "", func(ctx context.Context, w *table.Writer[string]) (log.Position, error) {
 		return w.Delete(ctx, loneKey)
@@ -78,6 +82,39 @@ func WritesFindALoneRecord(t *testing.T, records int, newLog func(*testing.T) lo
 				}
 			}
 		})
+	}
+}
+
+// SubsetFindsALoneRecord fills an empty log as [WritesFindALoneRecord] does. The subset that
+// should have the misplaced key must neither call it absent, nor write it on that condition.
+// open opens the log anew each time, so that nothing learnt is shared.
+func SubsetFindsALoneRecord(t *testing.T, records int, open func() log.Log) {
+	t.Helper()
+	ctx, lg := t.Context(), open()
+	opts := table.Options{Dir: t.TempDir(), Subset: []int{lg.Route(loneKey, LonePartitions)}}
+	refusals := func(opts table.Options) (get, put error) {
+		lg := open()
+		view, err := table.Open(ctx, lg, table.String(), opts)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer view.Close()
+		if _, _, get = view.Get(loneKey); get == nil {
+			return nil, nil
+		}
+		writer := table.NewWriter(lg, table.String(), table.WriterOptions{})
+		defer writer.Close()
+		_, put = writer.PutIf(ctx, view, loneKey, "new", table.IfAbsent())
+		return get, put
+	}
+	if get, _ := refusals(opts); get != nil {
+		t.Errorf("an empty log gives %v", get)
+	}
+	fillAroundLone(t, lg, records, time.Now())
+	for name, opts := range map[string]table.Options{"restarted": opts, "new": {Subset: opts.Subset}} {
+		if get, put := refusals(opts); !errors.Is(get, table.ErrOutsideSubset) || !errors.Is(put, log.ErrRefused) {
+			t.Errorf("a %s subset's get gives %v, and its conditional put %v", name, get, put)
+		}
 	}
 }
 
