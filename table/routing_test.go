@@ -6,11 +6,13 @@ import (
 	"fmt"
 	"hash/crc32"
 	"math/rand/v2"
+	"runtime"
 	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
+	"weak"
 
 	"github.com/tabled/tabled/internal/logio"
 	"github.com/tabled/tabled/internal/testkit/tabletest"
@@ -341,5 +343,19 @@ func TestAnEmptyPipelineReadsNothing(t *testing.T) {
 	position, err := table.NewWriter(lg, table.String(), table.WriterOptions{}).Pipeline(t.Context()).Close()
 	if position.LogID() == "" || err != nil || lg.read.Load() != 0 {
 		t.Errorf("it has read %d records, and gives %v, %v", lg.read.Load(), position, err)
+	}
+}
+
+func TestALogThatRefersToItsWriterIsFreed(t *testing.T) {
+	type service struct {
+		log.Log
+		writer *table.Writer[string]
+	}
+	s := &service{Log: newLog(t, 1)}
+	s.writer = table.NewWriter(s, table.String(), table.WriterOptions{})
+	check(t, s.writer.Close())
+	pointer := weak.Make(s)
+	if runtime.GC(); pointer.Value() != nil {
+		t.Error("it is still reachable")
 	}
 }

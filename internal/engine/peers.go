@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/maphash"
 	"reflect"
 	"runtime"
 	"slices"
@@ -33,8 +34,12 @@ type Peers struct {
 	keys     *View      // the view of keys alone, if a writer needed one
 }
 
-// peersByLog holds a weak.Pointer[Peers] for each log that a view or a writer has.
-var peersByLog sync.Map
+// peersByLog holds a weak.Pointer[Peers] for each log that a view or a writer has. Its keys
+// are hashes, since a log that refers to its own view would keep both alive for ever.
+var (
+	peersByLog sync.Map
+	logSeed    = maphash.MakeSeed()
+)
 
 // PeersOf returns those of a log.
 func PeersOf(lg log.Log) *Peers {
@@ -42,16 +47,20 @@ func PeersOf(lg log.Log) *Peers {
 	if !reflect.ValueOf(lg).Comparable() {
 		return fresh
 	}
-	for pointer := weak.Make(fresh); ; {
-		stored, found := peersByLog.LoadOrStore(lg, pointer)
+	for key, pointer := maphash.Comparable(logSeed, lg), weak.Make(fresh); ; {
+		stored, found := peersByLog.LoadOrStore(key, pointer)
 		if !found {
-			runtime.AddCleanup(fresh, func(lg log.Log) { peersByLog.CompareAndDelete(lg, pointer) }, lg)
+			runtime.AddCleanup(fresh, func(key uint64) { peersByLog.CompareAndDelete(key, pointer) }, key)
 			return fresh
 		}
-		if shared := stored.(weak.Pointer[Peers]).Value(); shared != nil {
+		switch shared := stored.(weak.Pointer[Peers]).Value(); {
+		case shared == nil:
+			peersByLog.CompareAndDelete(key, stored)
+		case shared.log == lg:
 			return shared
+		default:
+			key++ // another log has this hash
 		}
-		peersByLog.CompareAndDelete(lg, stored)
 	}
 }
 
