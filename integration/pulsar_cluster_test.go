@@ -84,16 +84,18 @@ func (c *pulsarCluster) compactAndVerify(ctx context.Context, topic string) erro
 }
 
 // damage has the compactor skip what was written in the last moments, and then compact.
-// Some writer must be at work.
-func (c *pulsarCluster) damage(ctx context.Context, topic string) error {
-	err := c.compactNow(ctx, topic)
-	if time.Sleep(300 * time.Millisecond); err == nil {
-		_, err = c.Admin(ctx, http.MethodPost, broker.PulsarTopicPath(topic)+"/subscription/__compaction/skip_all", nil)
-	}
-	if time.Sleep(300 * time.Millisecond); err == nil {
-		err = c.compactNow(ctx, topic)
-	}
-	return err
+// Some writer must be at work. Each step is retried alone: a skip can hang a run that is
+// under way, and in a large topic one nearly always is.
+func (c *pulsarCluster) damage(t *testing.T, topic string) {
+	t.Helper()
+	c.insist(t, "compact", topic, c.compactNow)
+	time.Sleep(300 * time.Millisecond)
+	c.insist(t, "skip in", topic, func(ctx context.Context, topic string) error {
+		_, err := c.Admin(ctx, http.MethodPost, broker.PulsarTopicPath(topic)+"/subscription/__compaction/skip_all", nil)
+		return err
+	})
+	time.Sleep(300 * time.Millisecond)
+	c.insist(t, "compact", topic, c.compactNow)
 }
 
 // insist repeats a step, which a broker may refuse while it loads the topic.

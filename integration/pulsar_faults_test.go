@@ -17,10 +17,9 @@ func TestPulsarFaults(t *testing.T) {
 	// The broker also compacts by itself, as often as it can, and through every fault.
 	t.Run("kept", func(t *testing.T) {
 		cfg := c.create(t, log.CreateOptions{Partitions: 2})
-		step := func(name string, do func(context.Context, string) error) fault {
-			return fault{name, func(t *testing.T, _ *rand.Rand) { c.insist(t, name, cfg.Topic, do) }}
-		}
-		c.runFaults(t, cfg, false, step("compact", c.compactAndVerify), step("damage", c.damage),
+		c.runFaults(t, cfg, false,
+			fault{"compact", func(t *testing.T, _ *rand.Rand) { c.insist(t, "compact", cfg.Topic, c.compactAndVerify) }},
+			fault{"damage", func(t *testing.T, _ *rand.Rand) { c.damage(t, cfg.Topic) }},
 			fault{"kill", func(t *testing.T, _ *rand.Rand) { c.restart(t, cfg.Topic) }})
 	})
 	// Here the compacted view is the only copy, so only tabled compacts.
