@@ -59,7 +59,7 @@ func (w *Writer[V]) PatchIf(ctx context.Context, view *View[V], patch Patch[V], 
 		return log.Position{}, err
 	}
 	o.addTo(records, nil)
-	result, err := c.Write(ctx, records, o.expires(), checkOf(conditions, view.engine.Now))
+	result, err := c.Write(ctx, records, o.expires(), o.returning != nil, checkOf(conditions, view.engine.Now))
 	return finishWrite(&o, firstKey(records), patch.Set[firstKey(records)], result, err)
 }
 
@@ -141,7 +141,7 @@ func (w *Writer[V]) tryUpdate(ctx context.Context, view *View[V], key string, fn
 		return log.Position{}, false, err
 	}
 	o.addTo(records, row.Headers)
-	result, err := c.Write(ctx, records, o.expires(), checkOf(map[string]Condition{key: seen}, view.engine.Now))
+	result, err := c.Write(ctx, records, o.expires(), o.returning != nil, checkOf(map[string]Condition{key: seen}, view.engine.Now))
 	position, err := finishWrite(o, key, patch.Set[key], result, err)
 	return position, errors.Is(err, ErrConflict) && !errors.As(err, new(*VetoError)), err
 }

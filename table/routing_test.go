@@ -322,6 +322,7 @@ func TestASubsetReadsTheOtherPartitionsOnlyOnce(t *testing.T) {
 	}{
 		{"a new subset", table.Options{Dir: dir}, 5, 7}, // its own record twice
 		{"a restart", table.Options{Dir: dir}, 3, 3},
+		{"a second restart", table.Options{Dir: dir}, 2, 2},
 		{"a chosen partitioner", table.Options{Partitioner: log.Partitioner{Name: "java"}}, 1, 1},
 	} {
 		for range c.added {

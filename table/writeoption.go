@@ -108,13 +108,9 @@ func (o *writeOptions) addTo(records []log.Record, kept []log.Header) {
 		}
 		headers = append(slices.Clip(headers), log.Header{Key: cell.DeadlineHeader, Value: strconv.AppendInt(nil, deadline.UnixMilli(), 10)})
 	}
-	at := o.time
-	if o.returning != nil && at.IsZero() {
-		at = time.Now()
-	}
 	for i := range records {
 		r := &records[i]
-		if r.Time, r.Headers = at, headers; r.Value == nil {
+		if r.Time, r.Headers = o.time, headers; r.Value == nil {
 			r.Headers = o.headers
 		}
 	}

@@ -188,6 +188,6 @@ func (w *Writer[V]) write(ctx context.Context, records []log.Record, key string,
 		return log.Position{}, err
 	}
 	o.addTo(records, nil)
-	result, err := w.engine.Write(ctx, records, o.expires())
+	result, err := w.engine.Write(ctx, records, o.expires(), o.returning != nil)
 	return finishWrite(&o, key, value, result, err)
 }

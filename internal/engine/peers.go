@@ -105,8 +105,9 @@ func (p *Peers) Explaining(ctx context.Context, candidates partitioner.Candidate
 		state := v.Health().Generation.State()
 		if state.Position.LogID() == end.LogID() && state.RoutedOver == partitions {
 			explaining = candidates.Without(explaining, v.Routing.Candidates, v.Routing.Explaining(state))
-			if v.Routing.Learns {
-				learnt[state], settled = v.Routing.Subset, settled || v.Routing.Subset == nil && state.Position.Covers(end)
+			settled = settled || v.Routing.Learns && v.Routing.Subset == nil && state.Position.Covers(end)
+			if v.Routing.Learns && v.Health().Confirmed() != nil {
+				learnt[state] = v.Routing.Subset
 			}
 		}
 	}

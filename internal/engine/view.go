@@ -188,18 +188,22 @@ func (v *View) release() (err error) {
 	<-v.Reported
 	v.verifying <- struct{}{}
 	if g := h.Generation; g != nil && g.Err() == nil && v.Options.Dir != "" {
-		err = save(context.WithoutCancel(v.Life), g)
+		err = v.save(context.WithoutCancel(v.Life), g, h.Confirmed() != nil)
 	}
 	return errors.Join(err, v.store.Close())
 }
 
-// save makes a generation durable, with its latest checkpoints.
-func save(ctx context.Context, g *store.Generation) error {
+// save makes a generation durable, with its latest checkpoints and, if it is confirmed, what
+// the view has learnt of the routing.
+func (v *View) save(ctx context.Context, g *store.Generation, confirmed bool) error {
 	// A short run may be all that the view ever has.
 	if err := g.Reclaim(ctx); err != nil {
 		return err
 	}
 	state := *g.State()
+	if confirmed {
+		v.Routing.Note(&state)
+	}
 	if err := g.Begin().Commit(&state); err != nil {
 		return err
 	}

@@ -30,7 +30,7 @@ func (l *Local) Writer(ctx context.Context, name string) (Writer, error) {
 }
 
 // consultStoredView opens the view that earlier commands left of a broker's topic.
-// It has seen every key, where a writer alone goes by a sample.
+// It has seen every key, which a writer alone would have to read.
 func (l *Local) consultStoredView(ctx context.Context, name string, held *opened) {
 	if !l.opts.Brief || l.opts.Views.Dir == "" || l.backend.MakesOnWrite() {
 		return

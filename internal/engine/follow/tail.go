@@ -8,7 +8,6 @@ import (
 
 	"github.com/tabled/tabled/internal/engine/apply"
 	"github.com/tabled/tabled/internal/engine/route"
-	"github.com/tabled/tabled/internal/engine/store"
 	"github.com/tabled/tabled/internal/logio"
 	"github.com/tabled/tabled/internal/logio/backoff"
 	"github.com/tabled/tabled/log"
@@ -67,7 +66,7 @@ func (f *follower) commitUntilChange(life context.Context) error {
 	}
 	tasks.Go(func() { periodically(ctx, reclaimEvery, func() { _ = g.Reclaim(ctx) }) })
 	if f.Routing.ReadsOthers() {
-		tasks.Go(func() { f.keepReadingOthers(ctx, g, info) })
+		tasks.Go(func() { f.keepReadingOthers(ctx, info) })
 	}
 
 	alarm := time.NewTimer(0)
@@ -120,7 +119,7 @@ func (f *follower) commit(ctx context.Context, t *apply.Tail, batches []*apply.B
 		passed = passed || f.state.Fault != nil && passes(f.state.Fault, b.Partition, b.Next)
 	}
 	if !current && t.AtGoal() {
-		if !f.state.Ready { // only now has the log vouched for the stored state
+		if !f.state.Ready { // only now has the log accepted the stored position
 			if err := f.Routing.CheckOthers(ctx, f.goal.End, f.state.Generation.State()); err != nil {
 				return current, err
 			}
@@ -157,14 +156,15 @@ func (c *Config) pollInfo(ctx context.Context, infos chan<- log.Info) {
 }
 
 // keepReadingOthers lets a subset notice a producer whose keys all land elsewhere.
-func (c *Config) keepReadingOthers(ctx context.Context, g *store.Generation, info log.Info) {
+func (c *Config) keepReadingOthers(ctx context.Context, info log.Info) {
 	for delay := route.MinTrust; backoff.Sleep(ctx, min(delay, c.PartitionRefresh)) == nil; {
-		if !c.Reader.Health().Ready {
+		state := c.Reader.Health().Confirmed()
+		if state == nil {
 			continue
 		}
 		began := time.Now()
 		// An outage is for the read to report.
-		if end, err := c.Log.End(ctx); err == nil && c.Routing.CheckOthers(ctx, end, g.State()) == nil && logio.Partitions(end) > info.Partitions {
+		if end, err := c.Log.End(ctx); err == nil && c.Routing.CheckOthers(ctx, end, state) == nil && logio.Partitions(end) > info.Partitions {
 			c.Reader.Recheck.Set()
 		}
 		delay = max(route.MinTrust, route.TrustFactor*time.Since(began))

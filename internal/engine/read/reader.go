@@ -50,6 +50,15 @@ func (h *Health) trusted() bool {
 	return h.Ready && (h.Stale == nil || h.Intact) && !errors.Is(h.Generation.Err(), log.ErrCorrupt)
 }
 
+// Confirmed returns the view's state if the log has accepted its position and nothing has
+// failed since, or else nil.
+func (h *Health) Confirmed() *store.State {
+	if !h.Ready || h.Stale != nil || h.Fault != nil {
+		return nil
+	}
+	return h.Generation.State()
+}
+
 // explain adds to err what keeps the view behind, if anything does.
 func (h *Health) explain(err error) error {
 	switch {

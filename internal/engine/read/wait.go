@@ -210,10 +210,10 @@ type endAnswer struct {
 }
 
 func (r *Reader) askEnd(ctx context.Context, answers []*endAnswer) {
-	state := r.health.Load().Generation.State()
-	a := endAnswer{asked: time.Now(), before: state.Position}
+	h := r.health.Load()
+	a := endAnswer{asked: time.Now(), before: h.Generation.State().Position}
 	if a.end, a.err = r.log.End(ctx); a.err == nil {
-		a.err = r.routing.CheckOthers(ctx, a.end, state)
+		a.err = r.routing.CheckOthers(ctx, a.end, h.Confirmed())
 	}
 	for _, answer := range answers {
 		*answer = a

@@ -71,7 +71,13 @@ func (r *Routing) CheckOthers(ctx context.Context, end log.Position, state *stor
 		if state.Rekeyed {
 			return nil // no key could be placed
 		}
-		r.Evidence.Trust(end, state.Checked.Merge(r.Subset.Narrow(state.Position)), partitioner.Set(state.Explaining))
+		checked := r.Subset.Narrow(state.Position)
+		for partition, next := range state.Checked.Offsets() {
+			if !r.Subset.Holds(partition) && next.Compare(end.Offset(partition)) <= 0 { // or else it was truncated
+				checked = checked.With(partition, next, state.Checked.Checkpoint(partition))
+			}
+		}
+		r.Evidence.Trust(end, checked, partitioner.Set(state.Explaining))
 	}
 	if _, err := r.Evidence.Check(ctx, end); err != nil {
 		return fmt.Errorf("read the keys outside the subset to learn the topic's partitioner, which --partitioner or Options.Partitioner would spare: %w", err)
@@ -109,8 +115,8 @@ func (r *Routing) evidence(state *store.State) (partitioner.Set, log.Position) {
 
 // OfRows returns what gives a row's partition from its key, if anything does.
 func (r *Routing) OfRows(state *store.State) (p log.Partitioner, known bool) {
-	explaining := r.Explaining(state)
-	if explaining == 0 || state.Rekeyed || state.RoutedOver == 0 {
+	explaining, checked := r.evidence(state)
+	if explaining == 0 || state.Rekeyed || state.RoutedOver == 0 || checked.IsZero() && r.needsCheck(state.RoutedOver) {
 		return p, false
 	}
 	return r.Candidates.First(explaining), true
@@ -126,9 +132,8 @@ func (r *Routing) CheckAbsent(state *store.State, key string) error {
 	if _, sampled := r.Evidence.Explaining(); len(r.Subset) == max(state.RoutedOver, sampled) {
 		return nil
 	}
-	_, checked := r.evidence(state) // first, since the candidates only get fewer
 	p, known := r.OfRows(state)
-	if !known || checked.IsZero() && r.needsCheck(state.RoutedOver) {
+	if !known {
 		return r.Outside(key, -1)
 	}
 	if partition := p.Partition(key, state.RoutedOver); !r.Subset.Holds(partition) {

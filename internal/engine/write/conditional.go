@@ -117,8 +117,8 @@ func (c *Conditional) Cells(ctx context.Context, position log.Position) ([]cell.
 }
 
 // Write stores records of the keys, if check passes each key on the log just before them.
-// With expires, they have a deadline.
-func (c *Conditional) Write(ctx context.Context, records []log.Record, expires bool, check Check) (_ Result, err error) {
+// Its flags are those of [Writer.Write].
+func (c *Conditional) Write(ctx context.Context, records []log.Record, expires, timed bool, check Check) (_ Result, err error) {
 	defer func() { c.writer.counts.addIfConflict(err) }()
 	if expires {
 		if err := c.checkSweepable(); err != nil {
@@ -131,6 +131,9 @@ func (c *Conditional) Write(ctx context.Context, records []log.Record, expires b
 			return Result{}, err
 		}
 		return Result{Position: c.reached}, nil
+	}
+	if timed {
+		setTime(records)
 	}
 	// A delete of an absent key is written too, so that the log checks the conditions.
 	batches := []Batch{{Partition: c.partition, Records: slices.Clone(records)}}

@@ -4,6 +4,7 @@
 package write
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -94,7 +95,8 @@ func resultOf(position log.Position, batches []Batch) Result {
 }
 
 // Write stores records, atomically in each partition. With expires, they have a deadline.
-func (w *Writer) Write(ctx context.Context, records []log.Record, expires bool) (_ Result, err error) {
+// With timed, the writer gives them their time and not the log, so that the result has it.
+func (w *Writer) Write(ctx context.Context, records []log.Record, expires, timed bool) (_ Result, err error) {
 	defer func() {
 		if err != nil {
 			w.last.Store(nil) // the log may have changed, or be mended before a retry
@@ -106,6 +108,9 @@ func (w *Writer) Write(ctx context.Context, records []log.Record, expires bool) 
 	}
 	if err != nil {
 		return Result{}, err
+	}
+	if timed { // after the routing, which can take long
+		setTime(records)
 	}
 	batches, err := p.batches(records)
 	if err != nil {
@@ -127,6 +132,14 @@ func (w *Writer) Write(ctx context.Context, records []log.Record, expires bool) 
 		return Result{Position: position}, err
 	}
 	return resultOf(p.covering(position), batches), p.confirm(ctx, position)
+}
+
+// setTime gives the present time to records that have none.
+func setTime(records []log.Record) {
+	now := time.Now()
+	for i := range records {
+		records[i].Time = cmp.Or(records[i].Time, now)
+	}
 }
 
 func (l Listeners) around(ctx context.Context, batches []Batch, store func()) {
