@@ -4,7 +4,6 @@ package disktest
 
 import (
 	"errors"
-	"io"
 	"maps"
 	"math"
 	"math/rand/v2"
@@ -135,7 +134,7 @@ func (f *FS) Crash(random *rand.Rand) {
 	}
 	for _, name := range slices.Sorted(maps.Keys(f.durable)) {
 		old := f.durable[name]
-		data, latest := slices.Clone(old.synced), contents(old.file)
+		data, latest := slices.Clone(old.synced), contents(old.file, nil)
 		if survives() {
 			data = append(data, make([]byte, max(0, len(latest)-len(data)))...)[:len(latest)]
 		}
@@ -152,9 +151,11 @@ func (f *FS) Crash(random *rand.Rand) {
 	f.names = maps.Clone(f.durable)
 }
 
-func contents(file disk.File) []byte {
+// contents reads a file into a buffer, which it grows as needed.
+func contents(file disk.File, buffer []byte) []byte {
 	size, _ := file.Size()
-	data, _ := io.ReadAll(io.NewSectionReader(file, 0, size))
+	data := slices.Grow(buffer[:0], int(size))[:size]
+	_, _ = file.ReadAt(data, 0) // cannot fail in memory
 	return data
 }
 
@@ -320,7 +321,7 @@ func (f *file) Truncate(size int64) error {
 
 func (f *file) Sync() error {
 	return f.do(func() error {
-		f.node.synced = contents(f.node.file)
+		f.node.synced = contents(f.node.file, f.node.synced)
 		return nil
 	})
 }
