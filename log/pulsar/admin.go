@@ -9,6 +9,7 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/tabled/tabled/log"
@@ -17,6 +18,8 @@ import (
 const (
 	// maxAdminCalls is how many partitions are asked about at once.
 	maxAdminCalls = 4
+	// maxAdminReads is how many GET requests all the logs of a client have under way.
+	maxAdminReads = 16
 	maxAdminIdle  = 25 * time.Second
 	maxReplyBytes = 64 * mib
 )
@@ -27,14 +30,16 @@ type adminClient struct {
 	timeout     time.Duration
 	credentials *credentials
 	transport   *http.Transport
+	reads       chan struct{} // has an element for each GET request under way
+	answers     atomic.Int64
 }
 
 func newAdminClient(cfg Config, credentials *credentials) *adminClient {
 	return &adminClient{
-		base: cfg.AdminURL, timeout: cfg.Timeout, credentials: credentials,
+		base: cfg.AdminURL, timeout: cfg.Timeout, credentials: credentials, reads: make(chan struct{}, maxAdminReads),
 		transport: &http.Transport{
 			Proxy: http.ProxyFromEnvironment, TLSClientConfig: cfg.TLS.Clone(), TLSHandshakeTimeout: cfg.Timeout,
-			MaxIdleConnsPerHost: maxAdminCalls, IdleConnTimeout: maxAdminIdle,
+			MaxIdleConnsPerHost: maxAdminReads, IdleConnTimeout: maxAdminIdle,
 		},
 	}
 }
@@ -53,9 +58,33 @@ func (a *adminClient) do(ctx context.Context, method, fullTopic, resource string
 	return a.request(ctx, method, adminPath(fullTopic)+"/"+resource, fmt.Sprintf("%s %s of topic %q", method, name, fullTopic), body, out)
 }
 
+// waitToRead waits for a GET request's turn, for as long as the API answers those before it.
+// If many tables asked at once, the broker would answer none in time.
+func (a *adminClient) waitToRead(ctx context.Context) error {
+	for {
+		answers := a.answers.Load()
+		select {
+		case a.reads <- struct{}{}:
+			return nil
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(a.timeout):
+			if a.answers.Load() == answers {
+				return context.DeadlineExceeded
+			}
+		}
+	}
+}
+
 // request gives up after the timeout, unless it makes a change and ctx has a
 // deadline of its own. action is for errors.
 func (a *adminClient) request(ctx context.Context, method, path, action string, body []byte, out any) error {
+	if method == http.MethodGet {
+		if err := a.waitToRead(ctx); err != nil {
+			return transportError(a.peer(), err)
+		}
+		defer func() { <-a.reads }()
+	}
 	if _, set := ctx.Deadline(); !set || method == http.MethodGet {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, a.timeout)
@@ -75,6 +104,7 @@ func (a *adminClient) request(ctx context.Context, method, path, action string, 
 		return transportError(a.peer(), err)
 	}
 	defer res.Body.Close()
+	a.answers.Add(1)
 	reply, err := io.ReadAll(io.LimitReader(res.Body, maxReplyBytes))
 	if err != nil {
 		return transportError(a.peer(), err)
