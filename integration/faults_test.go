@@ -35,19 +35,37 @@ func faultSeed(t *testing.T) uint64 {
 	return seed
 }
 
-// inflict does the faults in shuffled rounds, so that each fires at least once:
-// for ten seconds, or for ten minutes with TABLED_SOAK=1. It returns how often
-// each fired.
-func inflict(t *testing.T, seed uint64, faults []fault) map[string]int {
+// schedule chooses the faults of a run, and says how long they go on.
+type schedule struct {
+	seed uint64
+	span time.Duration
+}
+
+// wholeSchedule lasts ten seconds, or ten minutes with TABLED_SOAK=1.
+func wholeSchedule(t *testing.T) schedule {
 	t.Helper()
-	span := 10 * time.Second
 	if effort.Soak() {
-		span = 10 * time.Minute
+		return schedule{faultSeed(t), 10 * time.Minute}
 	}
-	rng, fired, start := rand.New(rand.NewPCG(seed, 0)), map[string]int{}, time.Now()
+	return schedule{faultSeed(t), 10 * time.Second}
+}
+
+// parts divides a schedule into those of at most some span, each with a seed of its own.
+func (s schedule) parts(most time.Duration) (parts []schedule) {
+	for ; s.span > 0; s.seed, s.span = s.seed+1, s.span-most {
+		parts = append(parts, schedule{s.seed, min(s.span, most)})
+	}
+	return parts
+}
+
+// inflict does the faults in shuffled rounds, so that each fires at least once. It
+// returns how often each fired.
+func inflict(t *testing.T, s schedule, faults []fault) map[string]int {
+	t.Helper()
+	rng, fired, start := rand.New(rand.NewPCG(s.seed, 0)), map[string]int{}, time.Now()
 	for round := 0; ; round++ {
 		for _, i := range rng.Perm(len(faults)) {
-			if round > 0 && time.Since(start) >= span || t.Failed() {
+			if round > 0 && time.Since(start) >= s.span || t.Failed() {
 				return fired
 			}
 			time.Sleep(time.Duration(200+rng.IntN(800)) * time.Millisecond)
@@ -63,12 +81,11 @@ func inflict(t *testing.T, seed uint64, faults []fault) map[string]int {
 // unless nil, one that takes conditions, for the rows with deadlines. purged is polled
 // while the writers still run, and reports whether the log has lost every
 // record, the tombstone too, of at least one of some deleted keys.
-func runFaults(t *testing.T, open, conditional func(context.Context) (log.Log, error), faults []fault, purged func(keys []string) bool) {
+func runFaults(t *testing.T, s schedule, open, conditional func(context.Context) (log.Log, error), faults []fault, purged func(keys []string) bool) {
 	t.Helper()
 	const leastWrites = 1000
-	seed := faultSeed(t)
-	t.Logf("seed %d", seed)
-	run, err := promise.Start(t.Context(), promise.Config{Seed: seed, Open: open, OpenConditional: conditional, Dir: t.TempDir(), Pace: 20 * time.Millisecond, Seeding: true})
+	t.Logf("seed %d", s.seed)
+	run, err := promise.Start(t.Context(), promise.Config{Seed: s.seed, Open: open, OpenConditional: conditional, Dir: t.TempDir(), Pace: 20 * time.Millisecond, Seeding: true})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -90,7 +107,7 @@ func runFaults(t *testing.T, open, conditional func(context.Context) (log.Log, e
 	}()
 
 	eventually(t, "the workload writes", func() bool { return run.Counts().Acknowledged > 0 })
-	fired = inflict(t, seed, faults)
+	fired = inflict(t, s, faults)
 	for _, f := range faults {
 		if fired[f.name] == 0 {
 			t.Fatalf("the fault %q never fired", f.name)

@@ -57,7 +57,7 @@ func TestFleetFaults(t *testing.T) {
 			}
 		}()
 		eventually(t, "the workload writes and reads", func() bool { return run.Counts().Acknowledged > 0 && run.Counts().Reads > 0 })
-		fired = inflict(t, seed, f.faults())
+		fired = inflict(t, wholeSchedule(t), f.faults())
 		if topic.openConditional != nil {
 			eventually(t, "a listener sees a row expire", func() bool { return run.Counts().Expired > 0 })
 		}

@@ -19,7 +19,7 @@ func TestKafkaFaults(t *testing.T) {
 	transactional.Transactions = true
 	conditional := func(ctx context.Context) (log.Log, error) { return kafka.Open(ctx, transactional) }
 	shared := startSharedTopic(t, c)
-	runFaults(t, open, conditional, append(c.faults(cfg.Topic), shared.faults()...), func(keys []string) bool {
+	runFaults(t, wholeSchedule(t), open, conditional, append(c.faults(cfg.Topic), shared.faults()...), func(keys []string) bool {
 		gone, err := c.purged(t.Context(), cfg.Topic, keys)
 		if err != nil || len(gone) > 0 {
 			t.Logf("%d of %d deleted keys are purged; error %v", len(gone), len(keys), err)

@@ -139,7 +139,7 @@ func runLinear(t *testing.T, topics linearTopics, faults []fault, compact func()
 		faults[i].do = func(t *testing.T, rng *rand.Rand) { f.do(t, rng); await(20) }
 	}
 	await(100)
-	t.Logf("faults %v", inflict(t, seed, faults))
+	t.Logf("faults %v", inflict(t, wholeSchedule(t), faults))
 
 	compact()
 	awaitCompacted(t, topics, topics.Table, func() int { return run.Counts().RowCommits })
