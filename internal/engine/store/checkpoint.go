@@ -71,7 +71,7 @@ func (c *Checkpoint) copy(g *Generation) error {
 	}
 	// Commits have gone on, so only the copy knows its position.
 	reader := &Generation{fs: newGuardFS(s.fs), blocks: g.blocks}
-	opts := reader.pebbleOptions()
+	opts := reader.pebbleOptions(newScheduler())
 	opts.ReadOnly = true
 	defer reader.fs.close()
 	db, err := pebble.Open(c.dir, opts)

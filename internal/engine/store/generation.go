@@ -52,7 +52,8 @@ func (s *Store) openGeneration(number int, create bool) (*Generation, error) {
 		}
 	}
 	g.blocks = g.cache.acquire()
-	opts := g.pebbleOptions()
+	compactions := newScheduler()
+	opts := g.pebbleOptions(compactions)
 	opts.ErrorIfNotExists = !create
 	db, err := pebble.Open(dir, opts)
 	if err != nil {
@@ -60,6 +61,7 @@ func (s *Store) openGeneration(number int, create bool) (*Generation, error) {
 		return nil, errors.Join(g.Err(), err)
 	}
 	g.db = db
+	compactions.start()
 	openGenerations.Add(1)
 	s.mu.Lock()
 	s.open[g] = true

@@ -27,7 +27,7 @@ const (
 // filterName is that of a table's filter block.
 var filterName = "fullfilter." + filterPolicy.Name()
 
-func (g *Generation) pebbleOptions() *pebble.Options {
+func (g *Generation) pebbleOptions(compactions *scheduler) *pebble.Options {
 	opts := &pebble.Options{
 		FS:                          g.fs,
 		FormatMajorVersion:          pebbleFormat,
@@ -48,10 +48,7 @@ func (g *Generation) pebbleOptions() *pebble.Options {
 	}
 	// Without a write-ahead log, an ingest that is only queued can be lost.
 	opts.Experimental.DisableIngestAsFlushable = func() bool { return true }
-	// The default scheduler polls ten times a second, in case more compactions are
-	// allowed than before, and its goroutine outlives an Open that fails. We allow
-	// one at a time, always.
-	opts.Experimental.CompactionScheduler = pebble.NewConcurrencyLimitSchedulerWithNoPeriodicGrantingForTest()
+	opts.Experimental.CompactionScheduler = compactions
 	// Each shard has a goroutine, and the default is one for each core in every view.
 	opts.Experimental.FileCacheShards = max(runtime.GOMAXPROCS(0)/4, 1)
 	opts.Levels[0].FilterPolicy = filterPolicy
