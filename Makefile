@@ -2,8 +2,11 @@ GOLANGCI_LINT_VERSION := v2.13.2
 CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/tabled
 GOLANGCI_LINT ?= $(CACHE)/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 
+# Without -vet=off, go test analyses every dependency again, for some of the checks that lint runs.
+GO_TEST := go test -vet=off
+
 # With no package named, go test prints the list of skipped tests even when the rest pass.
-INTEGRATION := cd integration && CGO_ENABLED=0 go test
+INTEGRATION := cd integration && CGO_ENABLED=0 $(GO_TEST)
 
 # Where scripts/install-test-tools.sh puts what the system has no package for.
 TOOLS := $(CACHE)/tools
@@ -17,7 +20,7 @@ tools:
 
 # Unit tests with the race detector, then the pure-Go build against real brokers.
 test: tools
-	TABLED_FULL=1 go test -race -timeout 20m ./...
+	TABLED_FULL=1 $(GO_TEST) -race -timeout 20m ./...
 	$(INTEGRATION) ./cmd/... ./internal/...
 	$(INTEGRATION) -parallel 4 -timeout 45m
 
@@ -25,7 +28,7 @@ test: tools
 soak: soak-unit soak-brokers
 
 soak-unit: tools
-	TABLED_SOAK=1 go test -race -count=1 -timeout 2h ./...
+	TABLED_SOAK=1 $(GO_TEST) -race -count=1 -timeout 2h ./...
 
 soak-brokers: tools
 	export TABLED_SOAK=1 && $(INTEGRATION) -v -parallel 4 -timeout 3h
