@@ -52,8 +52,8 @@ func wholeSchedule(t *testing.T) schedule {
 
 // parts divides a schedule into those of at most some span, each with a seed of its own.
 func (s schedule) parts(most time.Duration) (parts []schedule) {
-	for ; s.span > 0; s.seed, s.span = s.seed+1, s.span-most {
-		parts = append(parts, schedule{s.seed, min(s.span, most)})
+	for seed, left := s.seed, s.span; left > 0; seed, left = seed+1, left-most {
+		parts = append(parts, schedule{seed, min(left, most)})
 	}
 	return parts
 }
