@@ -115,6 +115,9 @@ func runPeer(cmd *exec.Cmd) (sample, error) {
 func runChild(cmd *exec.Cmd) ([]byte, sample, error) {
 	var stderr bytes.Buffer
 	cmd.Stderr = &stderr
+	if err := resetPeak(); err != nil {
+		return nil, sample{}, err
+	}
 	start := time.Now()
 	output, err := cmd.Output()
 	wall := time.Since(start)

@@ -5,12 +5,22 @@ package main
 import (
 	"os"
 	"runtime"
+	"runtime/debug"
 	"syscall"
 	"time"
 )
 
-// peakBytes returns the most that a child had resident. Linux starts a child's
-// count at its parent's peak, so this program streams all data and stays small.
+// resetPeak lowers this process's peak memory to what it needs now. Linux starts a
+// child's peak at its parent's, which the contenders that are not children raise.
+func resetPeak() error {
+	if runtime.GOOS != "linux" {
+		return nil
+	}
+	debug.FreeOSMemory()
+	return os.WriteFile("/proc/self/clear_refs", []byte("5"), 0)
+}
+
+// peakBytes returns the most that a child had resident, if [resetPeak] came before its start.
 func peakBytes(state *os.ProcessState) int64 {
 	unit := int64(1024)
 	if runtime.GOOS == "darwin" {
