@@ -52,7 +52,8 @@ func (h *Hub) Listen(ctx, viewLife context.Context, watch func(context.Context) 
 			}
 		}()
 		for item := range watch(life) {
-			if l.err = cmp.Or(context.Cause(viewLife), item.Ends); viewLife.Err() != nil {
+			viewEnded := context.Cause(viewLife)
+			if l.err = cmp.Or(viewEnded, item.Ends); viewEnded != nil {
 				break
 			} else if !l.call(item.Call) {
 				l.err = context.Cause(life)
