@@ -12,6 +12,7 @@ import (
 
 // resetPeak lowers this process's peak memory to what it needs now. Linux starts a
 // child's peak at its parent's, which the contenders that are not children raise.
+// What it needs now still counts, so this program streams all data and stays small.
 func resetPeak() error {
 	if runtime.GOOS != "linux" {
 		return nil
