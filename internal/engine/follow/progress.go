@@ -11,9 +11,14 @@ import (
 
 // Progress tracks the read that is under way. It is safe for concurrent use.
 type Progress struct {
-	records    atomic.Int64  // in earlier reads
-	seeded     atomic.Uint64 // the bits of a float
-	partitions atomic.Pointer[[]partitionProgress]
+	seeded atomic.Uint64 // the bits of a float
+	read   atomic.Pointer[readProgress]
+}
+
+// readProgress is replaced whole, so that each record is counted once at every moment.
+type readProgress struct {
+	earlier    int64 // records, in the reads before this one
+	partitions []partitionProgress
 }
 
 type partitionProgress struct {
@@ -38,19 +43,18 @@ func (p *Progress) setSeeded(share float64) { p.seeded.Store(math.Float64bits(sh
 
 func (p *Progress) reset(info log.Info, from, end log.Position) {
 	partitions := make([]partitionProgress, info.Partitions)
-	old := p.partitions.Load()
+	old := p.read.Load()
 	for i := range partitions {
 		// The read that ended has stopped, and one from a position goes on from its rows.
-		partitions[i].unverified = !from.IsZero() && old != nil && i < len(*old) && (*old)[i].unverified
+		partitions[i].unverified = !from.IsZero() && old != nil && i < len(old.partitions) && old.partitions[i].unverified
 		partitions[i].start, partitions[i].next, partitions[i].end = from.Offset(i), from.Offset(i), end.Offset(i)
 	}
 	_, records, _ := p.Describe(nil)
-	p.partitions.Store(&partitions)
-	p.records.Store(records)
+	p.read.Store(&readProgress{earlier: records, partitions: partitions})
 }
 
 func (p *Progress) advance(b *log.Batch, records int) {
-	partition := &(*p.partitions.Load())[b.Partition]
+	partition := &p.read.Load().partitions[b.Partition]
 	partition.mu.Lock()
 	defer partition.mu.Unlock()
 	partition.next, partition.records, partition.unverified = b.Next, partition.records+int64(records), b.Unverified
@@ -62,13 +66,16 @@ func (p *Progress) advance(b *log.Batch, records int) {
 // Describe returns the status of a subset's partitions, the number of records read so
 // far, and whether any batch was [log.Batch.Unverified].
 func (p *Progress) Describe(subset route.Subset) (statuses []PartitionStatus, records int64, unverified bool) {
-	records = p.records.Load()
-	partitions := p.partitions.Load()
-	for i := 0; partitions != nil && i < len(*partitions); i++ {
+	read := p.read.Load()
+	if read == nil {
+		return nil, 0, false
+	}
+	records = read.earlier
+	for i := range read.partitions {
 		if !subset.Holds(i) {
 			continue
 		}
-		partition := &(*partitions)[i]
+		partition := &read.partitions[i]
 		partition.mu.Lock()
 		status := PartitionStatus{Partition: i, Next: partition.next, End: partition.end, Lag: distance(partition.next, partition.end), Progress: 1}
 		if done := max(distance(partition.start, partition.next), partition.records); status.Lag > 0 {
