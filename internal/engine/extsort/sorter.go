@@ -44,7 +44,8 @@ type Sorter struct {
 	opts       Options
 	chunkBytes int
 	blockBytes int
-	free       chan *Chunk
+	chunks     int
+	free       *freeChunks
 	sealing    sync.WaitGroup
 	spill      spillFile
 
@@ -62,22 +63,20 @@ func Workers() int { return min(runtime.GOMAXPROCS(0), maxWorkers) }
 // New returns an empty Sorter. End it with [Sorter.Finish] or [Sorter.Abandon].
 func New(opts Options) *Sorter {
 	chunks := Workers() + 1
-	s := &Sorter{opts: opts, free: make(chan *Chunk, chunks), spill: spillFile{open: opts.Spill}}
+	s := &Sorter{opts: opts, chunks: chunks, spill: spillFile{open: opts.Spill}}
 	// A chunk's index and its sorted copy take about twice its size again.
 	s.chunkBytes = min(max(opts.Budget/(8*chunks), minChunkBytes), maxChunkBytes)
 	s.blockBytes = min(s.chunkBytes/8, maxBlockBytes)
-	for range chunks {
-		s.free <- &Chunk{sorter: s}
-	}
+	s.free = newFreeChunks(s, chunks)
 	return s
 }
 
 // Borrow returns a chunk for one goroutine to add pairs to. It waits while all
 // chunks are in use, and fails if a run could not be written.
 func (s *Sorter) Borrow() (*Chunk, error) {
-	c := <-s.free
+	c := s.free.take()
 	if c.err != nil {
-		s.free <- c
+		s.free.put(c)
 		return nil, s.failure()
 	}
 	return c, nil
@@ -86,12 +85,12 @@ func (s *Sorter) Borrow() (*Chunk, error) {
 // Return takes back a borrowed chunk.
 func (s *Sorter) Return(c *Chunk) {
 	if !c.Full() {
-		s.free <- c
+		s.free.put(c)
 		return
 	}
 	s.sealing.Go(func() {
 		s.seal(c)
-		s.free <- c
+		s.free.put(c)
 	})
 }
 
@@ -101,8 +100,8 @@ func (s *Sorter) Abandon() { s.sealing.Wait() }
 // Finish returns the sorted pairs as ranges, in key order. Every chunk must
 // have been returned.
 func (s *Sorter) Finish(ctx context.Context) ([]Range, error) {
-	for range cap(s.free) {
-		if c := <-s.free; len(c.index) > 0 {
+	for range s.chunks {
+		if c := s.free.take(); len(c.index) > 0 {
 			s.sealing.Go(func() { s.seal(c) })
 		}
 	}
