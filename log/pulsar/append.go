@@ -179,7 +179,7 @@ func (l *Log) deliver(ctx context.Context, writer *partitionWriter, w *write) (l
 // prepare checks w against the topic as it is, and leaves the writer with a
 // producer that can take w, or with none.
 func (l *Log) prepare(ctx context.Context, writer *partitionWriter, w *write) error {
-	if p := writer.producer; p != nil && (p.spoiled() || p.capacity < len(w.messages) || w.conditional() && !p.exclusive) {
+	if p := writer.producer; p != nil && (p.spoiled() || p.origin.replaced.Load() || p.capacity < len(w.messages) || w.conditional() && !p.exclusive) {
 		writer.retire()
 	}
 	if writer.producer == nil || time.Since(writer.schemaRead) > schemaLifetime {

@@ -17,7 +17,7 @@ import (
 // safe for concurrent use.
 type Client struct {
 	cluster   *cluster
-	producers pulsar.Client
+	producers *producerClients
 	end       context.CancelFunc // of the producers' requests for tokens
 	closing   sync.Once
 
@@ -36,7 +36,7 @@ func NewClient(cfg Config) (*Client, error) {
 		return nil, err
 	}
 	life, end := context.WithCancel(context.Background())
-	producers, err := cluster.newProducerClient(life)
+	producers, err := newProducerClients(cluster.clientTimeout(), func() (pulsar.Client, error) { return cluster.newProducerClient(life) })
 	if err != nil {
 		end()
 		return nil, err
@@ -53,7 +53,7 @@ func (c *Client) newLog(cfg Config, topic topicName) (*Log, error) {
 	}
 	shared := *c.cluster
 	shared.cfg = cfg
-	l := &Log{compacting: make(chan struct{}, 1), cluster: &shared, topic: topic, owner: c, client: c.producers}
+	l := &Log{compacting: make(chan struct{}, 1), cluster: &shared, topic: topic, owner: c}
 	l.writers.producerName = "tabled-" + rand.Text()
 	l.life, l.end = context.WithCancel(context.Background())
 	c.logs[l] = struct{}{}
@@ -80,7 +80,7 @@ func (c *Client) Close() error {
 			stopping.Go(l.stop)
 		}
 		stopping.Wait()
-		callWithTimeout(c.cluster.clientTimeout(), c.producers.Close)
+		c.producers.close()
 		c.cluster.close()
 	})
 	return nil

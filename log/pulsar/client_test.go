@@ -50,7 +50,11 @@ func withStuckClient(t *testing.T, stuckIn string, use func(*testing.T, *Log, *s
 			t.Fatal(err)
 		}
 		c := &stuckClient{stuckIn: stuckIn, freed: make(chan struct{})}
-		owner := &Client{cluster: cluster, producers: c, end: func() {}, logs: map[*Log]struct{}{}}
+		producers, err := newProducerClients(cluster.clientTimeout(), func() (pulsar.Client, error) { return c, nil })
+		if err != nil {
+			t.Fatal(err)
+		}
+		owner := &Client{cluster: cluster, producers: producers, end: func() {}, logs: map[*Log]struct{}{}}
 		l, err := owner.newLog(cluster.cfg, topicName{})
 		if err != nil {
 			t.Fatal(err)

@@ -19,8 +19,9 @@ import (
 // reconnects, since the client would then send again what may be stored.
 type producer struct {
 	client    pulsar.Producer
-	patience  time.Duration // for it to close
-	capacity  int           // the most messages in an entry
+	origin    *producerClient // which it keeps open
+	patience  time.Duration   // for it to close
+	capacity  int             // the most messages in an entry
 	exclusive bool
 	// end is the offset after its last entry, or zero. For an exclusive producer
 	// that is the end of the partition.
@@ -45,11 +46,15 @@ func (l *Log) openProducer(writer *partitionWriter, messages int, exclusive bool
 	if exclusive {
 		mode = pulsar.ProducerAccessModeExclusive
 	}
+	var err error
+	if p.origin, err = l.owner.producers.acquire(); err != nil {
+		return nil, err
+	}
 	p.usable, p.spoil = context.WithCancelCause(l.life)
 	var created atomic.Bool
 	defer created.Store(true)
-	var err error
-	p.client, err = l.createProducer(pulsar.ProducerOptions{
+	asked := time.Now()
+	p.client, err = l.createProducer(p.origin, pulsar.ProducerOptions{
 		Topic:              writer.topic,
 		Name:               l.writers.producerName,
 		Schema:             writer.schema.forProducer(),
@@ -78,7 +83,12 @@ func (l *Log) openProducer(writer *partitionWriter, messages int, exclusive bool
 		},
 	})
 	if err != nil {
+		// No request of the client times out sooner.
+		if time.Since(asked) >= l.owner.cluster.cfg.Timeout {
+			l.owner.producers.replace(p.origin)
+		}
 		p.spoil(err)
+		p.origin.release()
 		return nil, err
 	}
 	return p, nil
@@ -89,6 +99,7 @@ func (p *producer) spoiled() bool { return p.usable.Err() != nil }
 func (p *producer) close() {
 	p.spoil(log.ErrClosed)
 	callWithTimeout(p.patience, p.client.Close)
+	p.origin.release()
 }
 
 // stagedEntry is a batch that the client holds and has not sent.

@@ -52,14 +52,14 @@ func callWithTimeout(patience time.Duration, call func()) {
 
 // createProducer gives up after the client's patience, and then closes the
 // producer if it still comes.
-func (l *Log) createProducer(opts pulsar.ProducerOptions) (pulsar.Producer, error) {
+func (l *Log) createProducer(client pulsar.Client, opts pulsar.ProducerOptions) (pulsar.Producer, error) {
 	type outcome struct {
 		producer pulsar.Producer
 		err      error
 	}
 	created, abandoned := make(chan outcome), make(chan struct{})
 	go func() {
-		producer, err := l.client.CreateProducer(opts)
+		producer, err := client.CreateProducer(opts)
 		select {
 		case created <- outcome{producer, err}:
 		case <-abandoned:

@@ -20,8 +20,6 @@ import (
 	"sync/atomic"
 	"unicode/utf16"
 
-	"github.com/apache/pulsar-client-go/pulsar"
-
 	"github.com/tabled/tabled/log"
 )
 
@@ -32,9 +30,8 @@ import (
 // was deleted and made again shows in [Log.Read], as [log.ErrStale].
 type Log struct {
 	*cluster
-	topic  topicName
-	owner  *Client
-	client pulsar.Client // the owner's
+	topic topicName
+	owner *Client
 
 	life    context.Context // ends at Close
 	end     context.CancelFunc

@@ -1,5 +1,5 @@
 // Package proxy is a loopback TCP proxy that breaks its connections on demand, or
-// edits Kafka's answers.
+// changes what passes to or from a broker.
 package proxy
 
 import (
