@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 )
@@ -150,9 +151,13 @@ func (p *Pulsar) Trim(ctx context.Context, topic string) error {
 	}
 	for _, path := range paths {
 		if err := pollPulsar(ctx, "an empty raw log in "+path, func() (bool, error) {
-			var stats struct{ NumberOfEntries int64 }
+			var stats rawLogStats
 			if err := p.getJSON(ctx, path+"/internalStats", &stats); err != nil || stats.NumberOfEntries == 0 {
 				return true, err
+			}
+			// A run counts as a success before its last acknowledgement is stored, so an unload can undo it.
+			if stats.compactorIsBehind() {
+				return false, p.Compact(ctx, topic)
 			}
 			_, err := p.Admin(ctx, http.MethodPost, path+"/trim", nil)
 			return false, err
@@ -161,6 +166,18 @@ func (p *Pulsar) Trim(ctx context.Context, topic string) error {
 		}
 	}
 	return nil
+}
+
+type rawLogStats struct {
+	NumberOfEntries    int64
+	LastConfirmedEntry string
+	Cursors            map[string]struct{ MarkDeletePosition string }
+}
+
+func (s rawLogStats) compactorIsBehind() bool {
+	var done, last [2]int64 // a ledger and an entry
+	_, err := fmt.Sscanf(s.Cursors["__compaction"].MarkDeletePosition+" "+s.LastConfirmedEntry, "%d:%d %d:%d", &done[0], &done[1], &last[0], &last[1])
+	return err == nil && slices.Compare(done[:], last[:]) < 0
 }
 
 func pollPulsar(ctx context.Context, what string, done func() (bool, error)) error {
