@@ -68,7 +68,7 @@ func (w *watch) tellMissed(ctx context.Context, snapshot *store.Snapshot) error 
 func (w *watch) changedKeys(ctx context.Context, from, to log.Position) (map[string]log.EventID, error) {
 	var mu sync.Mutex
 	changed, size := map[string]log.EventID{}, 0
-	open := map[int]bool{}
+	open, unchecked := map[int]bool{}, map[int]bool{}
 	for partition := range to.Offsets() {
 		open[partition] = true
 	}
@@ -86,6 +86,9 @@ func (w *watch) changedKeys(ctx context.Context, from, to log.Position) (map[str
 		}
 		// With nothing between the positions, the read only checks the first.
 		idle := from.Offset(b.Partition) == to.Offset(b.Partition)
+		if !idle && b.Compacted && from.Offset(b.Partition) == (log.Offset{}) {
+			unchecked[b.Partition] = true
+		}
 		for i := 0; i < len(b.Records) && !idle; i++ {
 			r := &b.Records[i]
 			key, err := w.Mapping.Key(ctx, b.Partition, r)
@@ -111,5 +114,15 @@ func (w *watch) changedKeys(ctx context.Context, from, to log.Position) (map[str
 		}
 		return len(open) == 0, nil
 	})
-	return changed, err
+	if err != nil || len(unchecked) == 0 {
+		return changed, err
+	}
+	// A read from a partition's start is never stale, so it may have missed a key that was
+	// deleted after to, and then purged. A read from to is stale in that case.
+	return changed, logio.Read(ctx, w.Log, to, slices.Sorted(maps.Keys(unchecked)), func(b *log.Batch) (bool, error) {
+		mu.Lock()
+		defer mu.Unlock()
+		delete(unchecked, b.Partition)
+		return len(unchecked) == 0, nil
+	})
 }
