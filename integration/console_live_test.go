@@ -152,14 +152,14 @@ func faultyPulsar(t *testing.T) *faultyBroker {
 	f := &faultyBroker{direct: pulsarCLI(t, p)}
 	var down atomic.Bool
 	f.url = startPulsarRelay(t, p, func() relayScript {
-		return func(command pulsarCommand, pass func()) bool {
-			for command == message && f.holding.Load() && t.Context().Err() == nil {
+		return func(frame relayFrame) bool {
+			for frame.command == message && f.holding.Load() && t.Context().Err() == nil {
 				time.Sleep(10 * time.Millisecond)
 			}
 			if down.Load() {
 				return false
 			}
-			pass()
+			frame.pass()
 			return true
 		}
 	}) + "?admin=" + p.AdminURL()

@@ -189,15 +189,7 @@ type pulsarStorage struct {
 
 func (s pulsarStorage) compactedThrough(place string) bool {
 	horizon := s.Cursors["__compaction"].MarkDeletePosition
-	return horizon != "" && place != "" && comparePlaces(horizon, place) >= 0
-}
-
-// comparePlaces takes places as the broker writes them, LEDGER:ENTRY.
-func comparePlaces(a, b string) int {
-	var x, y [2]int64
-	_, _ = fmt.Sscanf(a, "%d:%d", &x[0], &x[1])
-	_, _ = fmt.Sscanf(b, "%d:%d", &y[0], &y[1])
-	return slices.Compare(x[:], y[:])
+	return horizon != "" && place != "" && broker.ComparePlaces(horizon, place) >= 0
 }
 
 // storage describes each partition, by its name.

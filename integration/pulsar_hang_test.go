@@ -35,20 +35,20 @@ func TestPulsarReadDroppedBeforeItIsConfirmed(t *testing.T) {
 	cfg.URL = startPulsarRelay(t, r.broker, func() relayScript {
 		var confirm func()
 		closed := false
-		return func(command pulsarCommand, pass func()) bool {
+		return func(frame relayFrame) bool {
 			switch {
-			case command == pulsarSuccess && confirm == nil && !unloading.Load():
-				confirm = pass
+			case frame.command == pulsarSuccess && confirm == nil && !unloading.Load():
+				confirm = frame.pass
 				held.Add(1)
-			case command == pulsarCloseConsumer && confirm != nil && !closed:
+			case frame.command == pulsarCloseConsumer && confirm != nil && !closed:
 				closed = true
-				pass()
+				frame.pass()
 				confirm()
 				dropped.Add(1)
-			case command == pulsarSubscribe && confirm != nil:
+			case frame.command == pulsarSubscribe && confirm != nil:
 				return false
 			default:
-				pass()
+				frame.pass()
 			}
 			return true
 		}
@@ -91,7 +91,7 @@ func TestPulsarStartsUnderRapidFaults(t *testing.T) {
 	cfg.Lazy, cfg.Timeout, cfg.WriteTimeout = true, time.Second, 2*time.Second
 	cfg.URL = startPulsarRelay(t, r.broker, func() relayScript {
 		rng, silent := rand.New(rand.NewPCG(seed, uint64(links.Add(1)))), false
-		return func(_ pulsarCommand, pass func()) bool {
+		return func(frame relayFrame) bool {
 			n := rng.IntN(800)
 			if n == 0 && !silent {
 				silent = true
@@ -101,7 +101,7 @@ func TestPulsarStartsUnderRapidFaults(t *testing.T) {
 				return true
 			}
 			if n > 12 || n%2 == 0 {
-				pass()
+				frame.pass()
 			}
 			if n <= 12 {
 				cuts.Add(1)

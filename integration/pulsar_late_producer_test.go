@@ -4,12 +4,12 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"io"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
-	"github.com/tabled/tabled/integration/internal/proxy"
 	"github.com/tabled/tabled/log"
 	"github.com/tabled/tabled/log/pulsar"
 )
@@ -19,26 +19,24 @@ import (
 type lateProducer struct {
 	topic     string
 	delivered chan struct{}
-
-	mu      sync.Mutex
-	request []byte
-	broker  io.Writer
+	held      atomic.Bool
 }
 
-func (p *lateProducer) pass(command proxy.PulsarCommand, frame []byte, broker io.Writer) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	// The proxy finds a broken connection by reading, so the errors of writes are not needed.
-	switch {
-	case p.broker == nil && command == proxy.PulsarProducer && bytes.Contains(frame, []byte(p.topic)):
-		p.request, p.broker = frame, broker
-	case p.request != nil && p.broker == broker && command == proxy.PulsarCloseProducer:
-		_, _ = broker.Write(append(p.request, frame...))
-		p.request = nil
-		time.Sleep(500 * time.Millisecond) // or the client's next request may get the partition first
-		close(p.delivered)
-	default:
-		_, _ = broker.Write(frame)
+func (p *lateProducer) newScript() relayScript {
+	var request []byte
+	return func(frame relayFrame) bool {
+		switch {
+		case frame.command == pulsarProducer && bytes.Contains(frame.data, []byte(p.topic)) && p.held.CompareAndSwap(false, true):
+			request = frame.data
+		case frame.command == pulsarCloseProducer && request != nil:
+			frame.data, request = slices.Concat(request, frame.data), nil
+			frame.pass()
+			time.Sleep(500 * time.Millisecond) // or the client's next request may get the partition first
+			close(p.delivered)
+		default:
+			frame.pass()
+		}
+		return true
 	}
 }
 
@@ -46,11 +44,7 @@ func TestPulsarLateProducerFreesThePartition(t *testing.T) {
 	direct, ctx := newWrittenTopic(t, 1), patientContext(t)
 	direct.holds(0) // which has the broker load the topic
 	late := &lateProducer{topic: direct.cfg.Topic, delivered: make(chan struct{})}
-	listen, target := direct.broker.Proxy()
-	p, err := proxy.StartPulsar(listen, target, late.pass)
-	direct.check(err)
-	t.Cleanup(p.Close)
-	client, err := pulsar.NewClient(pulsar.Config{URL: direct.broker.ProxyURL(), Timeout: 3 * time.Second})
+	client, err := pulsar.NewClient(pulsar.Config{URL: startPulsarRelay(t, direct.broker, late.newScript), Timeout: 3 * time.Second})
 	direct.check(err)
 	t.Cleanup(func() { direct.check(client.Close()) })
 	onClient := func(c *pulsar.Config) {

@@ -109,13 +109,13 @@ func TestPulsarLoadBesideTheFirstWriteAfterATrim(t *testing.T) {
 		var confirmed atomic.Int64
 		cfg, reader := r.cfg, *r
 		cfg.URL = startPulsarRelay(t, r.broker, func() relayScript {
-			return func(command pulsarCommand, pass func()) bool {
-				if command == pulsarSuccess && confirmed.Add(1) == nth+1 {
+			return func(frame relayFrame) bool {
+				if frame.command == pulsarSuccess && confirmed.Add(1) == nth+1 {
 					if _, err := r.Append(r.ctx, 0, []log.Record{{Key: []byte(key), Value: []byte("1")}}, nil); err != nil {
 						t.Error(err)
 					}
 				}
-				pass()
+				frame.pass()
 				return true
 			}
 		})

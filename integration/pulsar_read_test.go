@@ -30,6 +30,7 @@ type readTopic struct {
 	ctx         context.Context
 	broker      *broker.Pulsar
 	full, cfg   pulsar.Config
+	unloaded    bool // so a producer may have lost its connection
 }
 
 // patientContext bounds a whole test on a busy machine.
@@ -88,6 +89,9 @@ func (r *readTopic) put(texts ...string) log.Position {
 		}
 	}
 	id, err := r.Append(r.ctx, 0, records, nil)
+	if r.unloaded && errors.Is(err, log.ErrUnknownOutcome) { // the entry went out before the client heard of the unload
+		id, err = r.Append(r.ctx, 0, records, nil)
+	}
 	r.must(err)
 	return id.Position()
 }
@@ -112,8 +116,17 @@ func (r *readTopic) compactAndVerify() {
 }
 
 func (r *readTopic) compact() { r.t.Helper(); r.must(r.broker.Compact(r.ctx, r.cfg.Topic)) }
-func (r *readTopic) trim()    { r.t.Helper(); r.must(r.broker.Trim(r.ctx, r.cfg.Topic)) }
-func (r *readTopic) unload()  { r.t.Helper(); r.must(r.broker.Unload(r.ctx, r.cfg.Topic)) }
+func (r *readTopic) trim() {
+	r.t.Helper()
+	r.unloaded = true
+	r.must(r.broker.Trim(r.ctx, r.cfg.Topic))
+}
+
+func (r *readTopic) unload() {
+	r.t.Helper()
+	r.unloaded = true
+	r.must(r.broker.Unload(r.ctx, r.cfg.Topic))
+}
 
 func (r *readTopic) admin(method, resource, body string) []byte {
 	r.t.Helper()

@@ -19,15 +19,27 @@ type pulsarCommand uint64
 
 const (
 	pulsarSubscribe     pulsarCommand = 4
+	pulsarProducer      pulsarCommand = 5
 	pulsarSuccess       pulsarCommand = 13
+	pulsarCloseProducer pulsarCommand = 15
 	pulsarCloseConsumer pulsarCommand = 16
 	pulsarLookupReply   pulsarCommand = 24
 )
 
+// relayFrame is a command on its way through a relay.
+type relayFrame struct {
+	command pulsarCommand
+	data    []byte
+	to      io.Writer
+}
+
+// pass sends it on. A failure shows in the relay's next read.
+func (f relayFrame) pass() { _, _ = f.to.Write(f.data) }
+
 // relayScript sees the commands of one connection, both ways and one at a time.
 // It may pass each on at once, later or never, and reports whether the
 // connection stays.
-type relayScript func(command pulsarCommand, pass func()) (stay bool)
+type relayScript func(relayFrame) (stay bool)
 
 // startPulsarRelay returns the URL of a way to the broker on which a fault can
 // land at a chosen command. Each connection gets a script of its own.
@@ -64,7 +76,7 @@ func startPulsarRelay(t *testing.T, p *broker.Pulsar, newScript func() relayScri
 					frame = withOwner(frame, url)
 				}
 				turn.Lock()
-				stay = script(command, func() { _, _ = to.Write(frame) }) // a failure shows in the next read
+				stay = script(relayFrame{command, frame, to})
 				turn.Unlock()
 			}
 		}

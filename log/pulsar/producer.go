@@ -20,7 +20,6 @@ import (
 type producer struct {
 	client    pulsar.Producer
 	origin    *producerClient // which it keeps open
-	patience  time.Duration   // for it to close
 	capacity  int             // the most messages in an entry
 	exclusive bool
 	// end is the offset after its last entry, or zero. For an exclusive producer
@@ -41,7 +40,7 @@ var (
 func (l *Log) openProducer(writer *partitionWriter, messages int, exclusive bool) (*producer, error) {
 	const never = 100 * 365 * 24 * time.Hour
 	// The client allocates its queues in full, so they start small.
-	p := &producer{patience: l.clientTimeout(), capacity: max(2*messages, 1024), exclusive: exclusive}
+	p := &producer{capacity: max(2*messages, 1024), exclusive: exclusive}
 	mode := pulsar.ProducerAccessModeShared
 	if exclusive {
 		mode = pulsar.ProducerAccessModeExclusive
@@ -98,7 +97,7 @@ func (p *producer) spoiled() bool { return p.usable.Err() != nil }
 
 func (p *producer) close() {
 	p.spoil(log.ErrClosed)
-	callWithTimeout(p.patience, p.client.Close)
+	callWithTimeout(p.origin.patience, p.client.Close)
 	p.origin.release()
 }
 

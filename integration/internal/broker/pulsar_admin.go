@@ -175,9 +175,16 @@ type rawLogStats struct {
 }
 
 func (s rawLogStats) compactorIsBehind() bool {
-	var done, last [2]int64 // a ledger and an entry
-	_, err := fmt.Sscanf(s.Cursors["__compaction"].MarkDeletePosition+" "+s.LastConfirmedEntry, "%d:%d %d:%d", &done[0], &done[1], &last[0], &last[1])
-	return err == nil && slices.Compare(done[:], last[:]) < 0
+	done := s.Cursors["__compaction"].MarkDeletePosition
+	return done != "" && ComparePlaces(done, s.LastConfirmedEntry) < 0
+}
+
+// ComparePlaces takes places as Pulsar writes them, LEDGER:ENTRY.
+func ComparePlaces(a, b string) int {
+	var x, y [2]int64
+	_, _ = fmt.Sscanf(a, "%d:%d", &x[0], &x[1])
+	_, _ = fmt.Sscanf(b, "%d:%d", &y[0], &y[1])
+	return slices.Compare(x[:], y[:])
 }
 
 func pollPulsar(ctx context.Context, what string, done func() (bool, error)) error {

@@ -1,5 +1,5 @@
 // Package proxy is a loopback TCP proxy that breaks its connections on demand, or
-// changes what passes to or from a broker.
+// edits Kafka's answers.
 package proxy
 
 import (
