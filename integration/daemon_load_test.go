@@ -33,6 +33,9 @@ func TestDaemonUnderLoad(t *testing.T) {
 	d := launchDaemon(t, nil, "serve", "--listen", "127.0.0.1:0", "load")
 	c := callerOf(t, d.url, nil)
 	c.await("/readyz", "")
+	if soak {
+		growMemTables(t, c)
+	}
 	idle := c.metric("go_goroutines")
 
 	var watchers, clients sync.WaitGroup
@@ -94,6 +97,18 @@ func TestDaemonUnderLoad(t *testing.T) {
 	for deadline := time.Now().Add(time.Minute); c.metric("go_goroutines") > idle+10; time.Sleep(50 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("%v goroutines are left, and %v were there at first", c.metric("go_goroutines"), idle)
+		}
+	}
+}
+
+// growMemTables takes the view's two memtables to their largest size, 16 MiB each. Otherwise
+// they double whenever the load happens to fill one, which would look like a leak.
+func growMemTables(t *testing.T, c daemonCaller) {
+	t.Helper()
+	value := strings.Repeat("v", 512<<10)
+	for range 200 {
+		if err := c.readOwnWrite("load", "large", value); err != nil {
+			t.Fatal(err)
 		}
 	}
 }
